@@ -1,0 +1,1 @@
+//! The Portals 4 library.

@@ -1,0 +1,1 @@
+//! The on-node fast path for MPI.

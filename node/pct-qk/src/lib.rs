@@ -1,0 +1,3 @@
+//! The PCT's main on QK.
+
+#![no_std]

@@ -1,0 +1,4 @@
+//! The Process Control Thread's policy.
+
+#![no_std]
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! The Quintessential Kernel.
+
+#![no_std]

@@ -1,0 +1,4 @@
+//! Portals matching.
+
+#![no_std]
+#![forbid(unsafe_code)]

@@ -1,0 +1,134 @@
+//! What yod tells every node about a job.
+
+use crate::{Bytes, JobId, Nid, NodeRanks, Rank, RankMap};
+use alloc::{string::ToString, vec::Vec};
+use serde::{Deserialize, Serialize};
+
+/// A job. Every node gets the same description, and finds its own part in [`Job::map`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    /// Its name in later messages.
+    pub id: JobId,
+    /// A random number that its application traffic carries.
+    pub token: u64,
+    /// Which rank runs where.
+    pub map: RankMap,
+    /// What the ranks run.
+    pub programs: Vec<Program>,
+    /// The ranks' whole environment. No name comes twice.
+    pub environment: Vec<Variable>,
+    /// The absolute path of the directory that the ranks start in.
+    pub directory: Bytes,
+    /// The absolute path that is each node's own scratch directory for the job, and the ranks' `TMPDIR`.
+    pub scratch: Bytes,
+    /// Whom the ranks run as.
+    pub user: User,
+    /// What each rank gets.
+    pub resources: Resources,
+    /// The node whose iod serves forwarded calls.
+    pub iod: Nid,
+    /// The time of day at the launch, in nanoseconds since 1970.
+    pub unix_time: u64,
+}
+
+/// A program and its arguments.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Program {
+    /// The absolute path of the file.
+    pub path: Bytes,
+    /// `argv`, the program's name included.
+    pub arguments: Vec<Bytes>,
+}
+
+/// The identity of yod's user.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    /// The user id.
+    pub uid: u32,
+    /// The group id.
+    pub gid: u32,
+    /// The supplementary groups.
+    pub groups: Vec<u32>,
+    /// The file creation mask.
+    pub umask: u32,
+}
+
+/// What each rank gets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resources {
+    /// Cores.
+    pub cores: u32,
+    /// Bytes of heap, or `None` for an equal share of the node.
+    pub heap: Option<u64>,
+    /// Bytes of stack for the first thread.
+    pub stack: u64,
+    /// Use 4 KB pages only.
+    pub small_pages: bool,
+}
+
+/// An environment variable.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variable {
+    /// Its name.
+    pub name: Bytes,
+    /// Its value.
+    pub value: Value,
+}
+
+/// A variable's value. All but `Text` differ between ranks, and are filled in on the node.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Value {
+    /// These bytes.
+    Text(Bytes),
+    /// The rank.
+    Rank,
+    /// The rank's place on its node.
+    LocalRank,
+    /// How many ranks the node holds.
+    LocalSize,
+    /// The node's id.
+    Nid,
+    /// The node's host name.
+    Hostname,
+    /// These values, one after another.
+    Joined(Vec<Part>),
+}
+
+/// A piece of [`Value::Joined`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Part {
+    /// These bytes.
+    Text(Bytes),
+    /// The node's host name.
+    Hostname,
+}
+
+impl Variable {
+    /// A variable called `name`.
+    pub fn new(name: impl Into<Vec<u8>>, value: Value) -> Self {
+        Self { name: Bytes::from(name.into()), value }
+    }
+
+    /// A variable that is the same for every rank.
+    pub fn text(name: impl Into<Vec<u8>>, text: impl Into<Vec<u8>>) -> Self {
+        Self::new(name, Value::Text(Bytes::from(text.into())))
+    }
+
+    /// The value that `rank`, one of `node`'s, sees.
+    pub fn value_for(&self, node: NodeRanks, rank: Rank) -> Vec<u8> {
+        let number = |number: u32| number.to_string().into_bytes();
+        let hostname = || node.nid.hostname().into_bytes();
+        match &self.value {
+            Value::Text(text) => text.to_vec(),
+            Value::Rank => number(rank.0),
+            Value::LocalRank => number(rank.0 - node.first.0),
+            Value::LocalSize => number(node.count),
+            Value::Nid => number(node.nid.0),
+            Value::Hostname => hostname(),
+            Value::Joined(parts) => {
+                let bytes = |part: &Part| if let Part::Text(text) = part { text.to_vec() } else { hostname() };
+                parts.iter().flat_map(bytes).collect()
+            }
+        }
+    }
+}

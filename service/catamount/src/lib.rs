@@ -1,0 +1,1 @@
+//! A lightweight operating system for compute nodes, and its launcher.

@@ -1,0 +1,1 @@
+//! Serves the I/O that nodes forward.

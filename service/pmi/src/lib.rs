@@ -1,0 +1,1 @@
+//! MPI start-up: PMIx and PMI-1 servers.
