@@ -1,8 +1,10 @@
 //! The calls that only the PCT may make.
 
-use alloc::vec::Vec;
+use alloc::{borrow::Cow, vec::Vec};
 use serde::{Deserialize, Serialize};
-use wire::{Core, Cores};
+use wire::ending::RankEnd;
+use wire::job::Job;
+use wire::{Core, Cores, Nid};
 
 /// A physical address.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -50,3 +52,70 @@ pub struct RankGrant {
     /// Its share of memory.
     pub memory: Vec<Extent>,
 }
+
+/// What the PCT has to give.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inventory {
+    /// The node.
+    pub nid: Nid,
+    /// Its cores.
+    pub cores: u32,
+    /// All memory that QK does not keep, in whole large pages.
+    pub memory: Vec<Extent>,
+}
+
+/// Something that the PCT must deal with.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Notice<'a> {
+    /// A control message has arrived.
+    Message {
+        /// Its sender.
+        from: Nid,
+        /// Its encoding.
+        bytes: &'a [u8],
+    },
+    /// A rank has no process left.
+    RankEnded(RankEnd),
+    /// A node has stopped answering.
+    Lost(Nid),
+}
+
+/// A call from the PCT. It passes the address and length of the encoded request, and those of a buffer for the
+/// encoded answer, whose length it gets back. QK panics on a malformed call, since a node is nothing without its PCT.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Request<'a> {
+    /// Answers with the [`Inventory`].
+    Inventory,
+    /// Waits, and answers with the next [`Notice`].
+    Wait,
+    /// Sends a control message.
+    Send {
+        /// The receiver.
+        to: Nid,
+        /// Its encoding.
+        bytes: &'a [u8],
+    },
+    /// Scrubs the grants and starts every local rank. Answers with a `Result<(), String>`.
+    Start {
+        /// The job.
+        job: Cow<'a, Job>,
+        /// What it gets.
+        grants: Grants,
+    },
+    /// Sends a signal to every local rank.
+    Signal(u8),
+    /// Takes back the grants of a job whose ranks have all ended. Answers with a `NodeReport`.
+    Revoke,
+    /// The PCT has failed, for this reason.
+    Panic(&'a str),
+}
+
+/// The memory that the PCT has beside its program: [`STACK`] bytes of stack, then its heap. It starts with the heap's
+/// address and length as its two arguments.
+pub const MEMORY: u64 = 5 * wire::MAX_MESSAGE as u64;
+
+/// The size of the PCT's stack.
+pub const STACK: u64 = 64 << 10;
+
+/// The longest request or answer: a message, and the grants or the few bytes around it.
+pub const MAX_CALL: usize = wire::MAX_MESSAGE + (16 << 10);
