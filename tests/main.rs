@@ -1,0 +1,3 @@
+//! Whole jobs, run through `yod` as a user runs them.
+
+pub mod support;

@@ -1,0 +1,28 @@
+//! Compiling the test programs, and running yod on them.
+//!
+//! ```text
+//! let job = Yod::new("-sz 4 -VN2").arg(mpi(Mpi::Open, "ring")).arg("100").run();
+//! job.assert_success();
+//! assert_eq!(job.sorted_lines(), ["ok"; 4]);
+//! assert_eq!(job.report()["ranks"][3]["nid"], 1);
+//! ```
+
+mod compile;
+mod outcome;
+mod yod;
+
+pub use compile::{Mpi, c, c_with, compile, mpi, mpi_with, repository};
+pub use outcome::Outcome;
+pub use yod::{Running, Yod};
+
+use std::time::{Duration, Instant};
+
+/// Waits for something that gives no event, such as the end of a process that is not our child.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
