@@ -1,0 +1,91 @@
+//! The header of every Portals message, as it travels: little-endian and unaligned.
+
+use crate::{Failure, Flavor, List};
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromZeros, Immutable, IntoBytes, KnownLayout, TryFromBytes};
+
+/// A process's address on its node. A rank's is its local rank.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pid(pub u32);
+
+impl Pid {
+    /// The mailbox that takes load, control and I/O messages. No rank can have or address it.
+    pub const SYSTEM: Pid = Pid(0xffff_fffe);
+}
+
+/// What a message is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, FromZeros, IntoBytes, Immutable, KnownLayout)]
+#[repr(u8)]
+pub enum Kind {
+    /// A request to write the payload, with no answer.
+    Put = 0,
+    /// A request to write the payload, and to answer with [`Kind::Ack`].
+    AckedPut,
+    /// A request to read, answered with [`Kind::Reply`].
+    Get,
+    /// Says what became of a put.
+    Ack,
+    /// Says what became of a get, and carries its data.
+    Reply,
+}
+
+/// The header of a request, or of the response to one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, FromZeros, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Header {
+    /// What the message is.
+    pub kind: Kind,
+    /// Which of a process's four interfaces it is for.
+    pub flavor: Flavor,
+    /// In a response, how the request ended.
+    pub failure: Failure,
+    /// In a response, the list on which the request matched.
+    pub list: List,
+    /// The index into the target's portal table.
+    pub portal: U32,
+    /// The [`Pid`] of the receiver.
+    pub target: U32,
+    /// The [`Pid`] of the sender.
+    pub source: U32,
+    /// The sender's rank.
+    pub rank: U32,
+    /// The sender's user.
+    pub uid: U32,
+    /// The job's token.
+    pub token: U64,
+    /// The initiator's name for the operation, which a response repeats.
+    pub operation: U64,
+    /// What entries are matched against.
+    pub match_bits: U64,
+    /// The offset asked for; in a response, the one used.
+    pub offset: U64,
+    /// The length asked for; in a response, what was left of it after truncation.
+    pub length: U64,
+    /// The initiator's own word, which the target's event shows.
+    pub data: U64,
+}
+
+const _: () = assert!(size_of::<Header>() <= link::MAX_HEADER);
+
+impl Header {
+    /// The header in `bytes`, if they are exactly one.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        Self::try_read_from_bytes(bytes).ok()
+    }
+
+    /// The header as it travels.
+    pub fn bytes(&self) -> &[u8] {
+        self.as_bytes()
+    }
+
+    /// A put of `length` bytes to a node's mailbox.
+    pub fn system_put(length: u64) -> Self {
+        let system = Pid::SYSTEM.0.into();
+        Self { kind: Kind::Put, target: system, source: system, length: length.into(), ..Self::new_zeroed() }
+    }
+
+    /// Whether this is a put to the mailbox.
+    pub fn is_system_put(&self) -> bool {
+        self.kind == Kind::Put && Pid(self.target.get()) == Pid::SYSTEM
+    }
+}
