@@ -1,0 +1,43 @@
+//! One job's part on this node, and the kernel's three ways in.
+
+use crate::memory::Allocator;
+use crate::platform::Platform;
+use alloc::sync::Arc;
+use qk_abi::pct::Grants;
+use wire::Nid;
+
+/// A job, from its start until the kernel and its last thread let go of it.
+pub struct Job {
+    platform: Arc<dyn Platform>,
+    description: wire::job::Job,
+    pool: Arc<Allocator>,
+}
+
+impl Job {
+    /// Starts every local rank. It never waits: each rank loads itself, on its own thread.
+    pub fn start(platform: Arc<dyn Platform>, description: wire::job::Job, grants: &Grants) -> Arc<Job> {
+        let pool = Allocator::new(platform.clone(), &grants.pool);
+        Arc::new(Job { platform, description, pool })
+    }
+
+    /// Sends `signal` to every local rank.
+    pub fn signal(&self, _signal: u8) {}
+
+    /// Takes an I/O message. It never waits.
+    pub fn deliver(&self, _from: Nid, _message: &[u8]) {}
+
+    /// The kernel.
+    pub fn platform(&self) -> &Arc<dyn Platform> {
+        &self.platform
+    }
+
+    /// What yod said about it.
+    pub fn description(&self) -> &wire::job::Job {
+        &self.description
+    }
+
+    /// The memory for what ranks share.
+    pub fn pool(&self) -> &Arc<Allocator> {
+        &self.pool
+    }
+}

@@ -1,0 +1,135 @@
+//! The frames of one grant: a rank's share, or the job's pool.
+
+use crate::platform::Platform;
+use alloc::sync::Arc;
+use core::ops::Range;
+use qk_abi::layout::{LARGE_PAGE, PAGE};
+use qk_abi::pct::{Extent, Phys};
+use rangemap::RangeSet;
+
+/// Hands out zeroed frames. Small requests are packed into large frames that are already broken, and a large frame
+/// is whole again as soon as its last small one comes back.
+pub struct Allocator {
+    platform: Arc<dyn Platform>,
+    total: u64,
+    free: spin::Mutex<Free>,
+}
+
+#[derive(Default)]
+struct Free {
+    /// Free large frames.
+    whole: RangeSet<u64>,
+    /// The free parts of the other large frames.
+    broken: RangeSet<u64>,
+    /// Frames that were never handed out, and so still hold the zeros that the job started with.
+    fresh: RangeSet<u64>,
+    used: u64,
+    peak: u64,
+}
+
+/// How much of a grant is in use, in bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// The grant.
+    pub total: u64,
+    /// In use now.
+    pub used: u64,
+    /// The most that ever was.
+    pub peak: u64,
+}
+
+impl Usage {
+    /// Not in use.
+    pub fn free(self) -> u64 {
+        self.total - self.used
+    }
+}
+
+impl Allocator {
+    /// An allocator for `grant`, which is whole large pages of zeros.
+    pub fn new(platform: Arc<dyn Platform>, grant: &[Extent]) -> Arc<Self> {
+        let whole: RangeSet<u64> = grant.iter().filter(|extent| extent.len > 0).map(|&extent| span(extent)).collect();
+        let total = whole.iter().map(|range| range.end - range.start).sum();
+        let free = Free { fresh: whole.clone(), whole, ..Free::default() };
+        Arc::new(Self { platform, total, free: spin::Mutex::new(free) })
+    }
+
+    /// How much is in use.
+    pub fn usage(&self) -> Usage {
+        let free = self.free.lock();
+        Usage { total: self.total, used: free.used, peak: free.peak }
+    }
+
+    pub(super) fn platform(&self) -> &dyn Platform {
+        &*self.platform
+    }
+
+    /// Takes zeroed frames for as much as it can of the non-empty, page-aligned `wanted`, from its start, such that
+    /// large frames fall on large pages of it. `None` if no frame is free, or there is no heap to keep track of one.
+    pub(super) fn take(&self, wanted: Range<u64>) -> Option<Extent> {
+        debug_assert!(!wanted.is_empty() && (wanted.start | wanted.end).is_multiple_of(PAGE));
+        if self.platform.heap_is_low() {
+            return None;
+        }
+        let mut free = self.free.lock();
+        let len = wanted.end - wanted.start;
+        let to_boundary = LARGE_PAGE - wanted.start % LARGE_PAGE;
+        let large = if to_boundary == LARGE_PAGE { free.take_whole(len - len % LARGE_PAGE) } else { None };
+        let taken = large.or_else(|| free.take_broken(len.min(to_boundary)))?;
+        free.used += taken.end - taken.start;
+        free.peak = free.peak.max(free.used);
+        // Frames go out lowest first, so the fresh part of any free run is its end.
+        let fresh = free.fresh.get(&(taken.end - 1)).map_or(taken.end, |fresh| fresh.start.max(taken.start));
+        free.fresh.remove(taken.clone());
+        drop(free);
+        if fresh > taken.start {
+            self.platform.zero_frames(extent(taken.start..fresh));
+        }
+        Some(extent(taken))
+    }
+
+    /// Takes back frames that [`Allocator::take`] gave, in any pieces.
+    pub(super) fn give_back(&self, frames: Extent) {
+        if frames.len == 0 {
+            return;
+        }
+        let mut free = self.free.lock();
+        free.used -= frames.len;
+        free.broken.insert(span(frames));
+        let run = free.broken.get(&frames.start.0).cloned().unwrap_or_default();
+        let whole = run.start.next_multiple_of(LARGE_PAGE)..run.end - run.end % LARGE_PAGE;
+        if !whole.is_empty() {
+            free.broken.remove(whole.clone());
+            free.whole.insert(whole);
+        }
+    }
+}
+
+impl Free {
+    fn take_whole(&mut self, most: u64) -> Option<Range<u64>> {
+        take_lowest(&mut self.whole, most)
+    }
+
+    fn take_broken(&mut self, most: u64) -> Option<Range<u64>> {
+        if self.broken.is_empty() {
+            let frame = self.take_whole(LARGE_PAGE)?;
+            self.broken.insert(frame);
+        }
+        take_lowest(&mut self.broken, most)
+    }
+}
+
+fn take_lowest(set: &mut RangeSet<u64>, most: u64) -> Option<Range<u64>> {
+    let run = set.first().filter(|_| most > 0)?;
+    let taken = run.start..run.end.min(run.start + most);
+    set.remove(taken.clone());
+    Some(taken)
+}
+
+fn span(extent: Extent) -> Range<u64> {
+    extent.start.0..extent.end().0
+}
+
+fn extent(range: Range<u64>) -> Extent {
+    Extent { start: Phys(range.start), len: range.end - range.start }
+}

@@ -1,0 +1,5 @@
+//! Signals.
+
+mod set;
+
+pub use set::{Signal, SignalSet};
