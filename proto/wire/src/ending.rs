@@ -1,5 +1,6 @@
 //! How ranks ended, and what they and their nodes used.
 
+use crate::smartmap::HeapReport;
 use crate::{Bytes, Nid, Rank};
 use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
@@ -79,6 +80,8 @@ pub struct Usage {
     pub interrupts: u64,
     /// Page faults that it took.
     pub page_faults: u64,
+    /// On a Linux node, what `libsmartmap` did for its memory, if it was loaded.
+    pub heap: Option<HeapReport>,
 }
 
 /// What a node did for a job.

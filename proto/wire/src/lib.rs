@@ -12,6 +12,7 @@ pub mod ending;
 mod ids;
 pub mod job;
 mod map;
+pub mod smartmap;
 
 pub use codec::{Bytes, DecodeError, MAX_MESSAGE, VERSION, decode, encode};
 pub use ids::{Core, Cores, JobId, Nid, Rank};
