@@ -16,6 +16,16 @@ pub enum Channel {
     Application,
 }
 
+impl Channel {
+    /// Every channel, the most urgent first. A channel's place here is its value as a number.
+    pub const ALL: [Channel; 3] = [Channel::Control, Channel::Io, Channel::Application];
+
+    /// Whether it carries the system's own traffic.
+    pub fn is_system(self) -> bool {
+        self != Channel::Application
+    }
+}
+
 /// A message to send: a short header and a payload of any length.
 ///
 /// The link keeps no copy. It reads the payload each time it sends or resends a piece, holding no lock.
@@ -28,6 +38,11 @@ pub trait Message: Send + Sync {
     fn read(&self, offset: u64, into: &mut [u8]);
     /// Called once, holding no lock, when the peer has all of it or never will.
     fn done(&self, outcome: Result<(), PeerLost>);
+    /// Whether someone waits for [`done`](Message::done). If so, the peer acknowledges the message at once; if not, it
+    /// waits a little for a packet of its own that the acknowledgement can ride on.
+    fn is_awaited(&self) -> bool {
+        true
+    }
 }
 
 /// The peer stopped answering, or has been restarted.

@@ -1,0 +1,57 @@
+//! Counts of traffic.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use wire::ending::{Flow, Traffic};
+
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, count: u64) {
+        self.0.fetch_add(count, Relaxed);
+    }
+
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub struct FlowCounter {
+    messages: Counter,
+    bytes: Counter,
+}
+
+impl FlowCounter {
+    pub fn add_message(&self, bytes: u64) {
+        self.messages.add(1);
+        self.bytes.add(bytes);
+    }
+
+    fn get(&self) -> Flow {
+        Flow { messages: self.messages.get(), bytes: self.bytes.get() }
+    }
+}
+
+/// The fields of [`Traffic`] that a link knows.
+#[derive(Default)]
+pub struct Counters {
+    pub sent: FlowCounter,
+    pub received: FlowCounter,
+    pub system: FlowCounter,
+    pub retransmitted: Counter,
+    pub rejected: Counter,
+}
+
+impl Counters {
+    pub fn get(&self) -> Traffic {
+        Traffic {
+            sent: self.sent.get(),
+            received: self.received.get(),
+            local: Flow::default(),
+            system: self.system.get(),
+            retransmitted: self.retransmitted.get(),
+            rejected: self.rejected.get(),
+        }
+    }
+}
