@@ -1,0 +1,128 @@
+//! The little of `pmix_server.h` that we use. The PMIx standard has fixed these layouts since version 3.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+
+pub type Status = c_int;
+pub const SUCCESS: Status = 0;
+/// The operation is complete, and its callback will not be called.
+pub const OPERATION_SUCCEEDED: Status = -157;
+
+const BOOL: u16 = 1;
+const STRING: u16 = 3;
+const UINT16: u16 = 13;
+const UINT32: u16 = 14;
+const INFO: u16 = 24;
+const DATA_ARRAY: u16 = 39;
+const PROC_RANK: u16 = 40;
+
+pub type Done = Option<unsafe extern "C" fn(Status, *mut c_void)>;
+
+/// `pmix_proc_t`.
+#[repr(C)]
+pub struct Proc {
+    pub namespace: [u8; 256],
+    pub rank: u32,
+}
+
+impl Proc {
+    pub fn new(namespace: &str, rank: u32) -> Self {
+        Self { namespace: padded(namespace), rank }
+    }
+
+    pub fn namespace(&self) -> &[u8] {
+        CStr::from_bytes_until_nul(&self.namespace).map_or(&[], CStr::to_bytes)
+    }
+}
+
+/// `pmix_server_module_t`.
+#[repr(C)]
+pub struct Module {
+    pub connected: unsafe extern "C" fn(&Proc, *mut c_void, Done, *mut c_void) -> Status,
+    pub finalized: unsafe extern "C" fn(&Proc, *mut c_void, Done, *mut c_void) -> Status,
+    pub abort:
+        unsafe extern "C" fn(&Proc, *mut c_void, c_int, *const c_char, *mut Proc, usize, Done, *mut c_void) -> Status,
+    /// The calls that we do not serve, and room for those that later versions add.
+    pub unserved: [usize; 61],
+}
+
+/// `pmix_info_t`.
+#[repr(C)]
+pub struct Info {
+    key: [u8; 512],
+    flags: u32,
+    value: Value,
+}
+
+/// `pmix_value_t`. Every member of its union that we use lies in the first word.
+#[repr(C)]
+struct Value {
+    kind: u16,
+    data: [usize; 3],
+}
+
+/// `pmix_data_array_t`.
+#[repr(C)]
+struct DataArray {
+    kind: u16,
+    length: usize,
+    items: *const Info,
+}
+
+/// An array of [`Info`], and whatever its items point to.
+#[derive(Default)]
+pub struct Infos {
+    items: Vec<Info>,
+    strings: Vec<CString>,
+    arrays: Vec<(Box<DataArray>, Infos)>,
+}
+
+impl Infos {
+    pub fn flag(self, key: &str, value: bool) -> Self {
+        self.with(key, BOOL, value.into())
+    }
+
+    pub fn short(self, key: &str, value: u16) -> Self {
+        self.with(key, UINT16, value.into())
+    }
+
+    pub fn number(self, key: &str, value: u32) -> Self {
+        self.with(key, UINT32, value as usize)
+    }
+
+    pub fn rank(self, key: &str, value: u32) -> Self {
+        self.with(key, PROC_RANK, value as usize)
+    }
+
+    /// `text` is a name or a path, so it holds no NUL.
+    pub fn text(mut self, key: &str, text: impl Into<Vec<u8>>) -> Self {
+        let text = CString::new(text).unwrap_or_default();
+        let address = text.as_ptr().expose_provenance();
+        self.strings.push(text);
+        self.with(key, STRING, address)
+    }
+
+    pub fn array(mut self, key: &str, inner: Infos) -> Self {
+        self.arrays.push((Box::new(DataArray { kind: INFO, length: inner.len(), items: inner.as_ptr() }), inner));
+        let address = self.arrays.last().map_or(0, |(array, _)| (&raw const **array).expose_provenance());
+        self.with(key, DATA_ARRAY, address)
+    }
+
+    pub fn as_ptr(&self) -> *const Info {
+        self.items.as_ptr()
+    }
+
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    fn with(mut self, key: &str, kind: u16, word: usize) -> Self {
+        self.items.push(Info { key: padded(key), flags: 0, value: Value { kind, data: [word, 0, 0] } });
+        self
+    }
+}
+
+fn padded<const N: usize>(text: &str) -> [u8; N] {
+    let mut bytes = [0; N];
+    bytes[..N - 1][..text.len()].copy_from_slice(text.as_bytes());
+    bytes
+}

@@ -1,0 +1,164 @@
+//! The variables that choose how MPI communicates, each with its reason.
+//!
+//! One set serves every library, because yod cannot know which one a script will start. Each library ignores the
+//! others' names, but Open MPI 4 and 5 share theirs, and both refuse a list that includes a component that they lack.
+//! So a list that includes names only what both have, and any other list excludes.
+
+use crate::{Job, System};
+use std::os::unix::ffi::OsStrExt;
+use std::{fs, io};
+use wire::job::{Part, Value, Variable};
+
+type Settings = &'static [(&'static str, &'static str)];
+
+const EVERYWHERE: Settings = &[
+    // Open MPI 4 otherwise takes a launcher that it does not know for none, and runs singletons.
+    ("OMPI_MCA_schizo", "ompi"),
+    ("OMPI_MCA_ess", "pmi"),
+    // Placing ranks is the PCT's work. This also spares Open MPI 4 a search of the hardware.
+    ("OMPI_MCA_orte_bound_at_launch", "1"),
+    // These frameworks serve mpirun's daemons, and a rank would load all their components just to choose this one.
+    ("OMPI_MCA_routed", "direct"),
+    ("OMPI_MCA_shmem", "mmap"),
+    ("OMPI_MCA_reachable", "weighted"),
+    // Debian links libfabric to two libraries that would take over the signals of a crash, and write files about it.
+    ("IPATH_NO_BACKTRACE", "1"),
+    ("HFI_NO_BACKTRACE", "1"),
+];
+
+const WHEN_CROWDED: Settings = &[("OMPI_MCA_mpi_yield_when_idle", "1")];
+
+/// For hosts that have nothing but Ethernet, where looking for more takes most of `MPI_Init`'s time.
+const WITHOUT_FABRIC_HARDWARE: Settings = &[
+    // Debian also excludes `pt2pt`, but Open MPI 4 has no other way to reach a window on another node.
+    ("OMPI_MCA_osc", "^ucx,monitoring"),
+];
+
+/// Shared memory, with `process_vm_readv` for large messages. Open MPI 5 takes `vader` for its `sm`.
+const OPEN_MPI_ON_ONE_NODE: Settings = &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,vader")];
+
+const OPEN_MPI_OVER_TCP: Settings = &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,vader,tcp")];
+
+/// All the nodes of a Linux job are on this host, and MPI would otherwise avoid the loopback interface.
+const ON_LOOPBACK: Settings = &[("OMPI_MCA_btl_tcp_if_include", "lo"), ("UCX_NET_DEVICES", "lo")];
+
+const ON_LINUX: Settings = &[
+    // These plug-ins of hwloc load X11, OpenCL and libxml2, and no MPI uses what they find.
+    ("HWLOC_PLUGINS_BLACKLIST", "hwloc_gl,hwloc_opencl,hwloc_xml_libxml"),
+];
+
+const ON_QK: Settings = &[
+    // Every library that a rank loads crosses the network, and is relocated by what may be an emulated core. These
+    // lists leave out the components that Open MPI would load and then not choose.
+    ("OMPI_MCA_coll", "^adapt,monitoring,sm,sync,hcoll,ucc,cuda"),
+    ("OMPI_MCA_mpool", "^hugepage,memkind"),
+    ("HWLOC_PLUGINS_PATH", ""),
+    // Nothing pins memory here, so nobody needs to patch the C library to learn when it is unmapped.
+    ("OMPI_MCA_memory", "^patcher"),
+    ("OMPI_MCA_patcher", "^overwrite"),
+    ("UCX_MEM_EVENTS", "no"),
+    // UCX would reopen a peer's segment through /proc/PID/fd.
+    ("UCX_POSIX_USE_PROC_LINK", "n"),
+    // MPICH 5 prefers UCX, and has to be told to use libfabric. An MPICH that has only UCX would refuse this value
+    // under its usual name, so it goes by the one that only later versions read.
+    ("MPIR_CVAR_CH4_NETMOD", "ofi"),
+    ("FI_PROVIDER", "catamount"),
+];
+
+/// Debian's MPICH has only UCX, which stays in shared memory on one node.
+const UCX_ON_ONE_NODE: Settings = &[("UCX_TLS", "self,posix,cma")];
+
+const ACROSS_QK_NODES: Settings = &[
+    // Every message goes through our provider, which matches tags.
+    ("OMPI_MCA_pml", "cm"),
+    ("OMPI_MCA_mtl", "ofi"),
+    ("OMPI_MCA_mtl_ofi_provider_include", "catamount"),
+    ("OMPI_MCA_btl", "self,vader"),
+    // Debian's MPICH cannot use the provider. Its sockets are forwarded, so all of them are on the service host.
+    ("UCX_TLS", "self,posix,cma,tcp"),
+];
+
+/// Where the drivers of InfiniBand, Omni-Path, EFA, usNIC and Slingshot list their devices.
+const FABRIC_DEVICE_CLASSES: [&str; 2] = ["/sys/class/infiniband", "/sys/class/cxi"];
+
+/// Open MPI 4 names these files by the real host name and the local rank, so nodes that share a host would open each
+/// other's. In the scratch directory they also go away however the job ends.
+const DIRECTORIES_OF_A_NODE: [&str; 5] = [
+    "OMPI_MCA_btl_vader_backing_directory",
+    "OMPI_MCA_btl_sm_backing_directory",
+    "OMPI_MCA_osc_sm_backing_directory",
+    "OMPI_MCA_osc_rdma_backing_directory",
+    "OMPI_MCA_orte_tmpdir_base",
+];
+
+/// Makes the directories that [`defaults`] names.
+pub fn prepare(job: &Job) -> io::Result<()> {
+    match job.system {
+        System::Qk => Ok(()),
+        System::Linux => job.map.nodes().try_for_each(|node| fs::create_dir_all(job.scratch.join(node.nid.hostname()))),
+    }
+}
+
+/// The variables for `job` on this host.
+pub fn defaults(job: &Job) -> Vec<Variable> {
+    let lists_a_device = |class| fs::read_dir(class).is_ok_and(|mut devices| devices.next().is_some());
+    choose(job, job.system == System::Linux && FABRIC_DEVICE_CLASSES.into_iter().any(lists_a_device))
+}
+
+fn choose(job: &Job, fabric_hardware: bool) -> Vec<Variable> {
+    let one_node = job.map.node_count() == 1;
+    let groups: &[Settings] = match (job.system, one_node) {
+        (System::Qk, true) => &[ON_QK, WITHOUT_FABRIC_HARDWARE, OPEN_MPI_ON_ONE_NODE, UCX_ON_ONE_NODE],
+        (System::Qk, false) => &[ON_QK, WITHOUT_FABRIC_HARDWARE, ACROSS_QK_NODES, ON_LOOPBACK],
+        (System::Linux, _) if fabric_hardware => &[ON_LINUX],
+        (System::Linux, true) => &[ON_LINUX, WITHOUT_FABRIC_HARDWARE, OPEN_MPI_ON_ONE_NODE, ON_LOOPBACK],
+        (System::Linux, false) => &[ON_LINUX, WITHOUT_FABRIC_HARDWARE, OPEN_MPI_OVER_TCP, ON_LOOPBACK],
+    };
+    let crowded = if job.crowded { WHEN_CROWDED } else { &[] };
+    let settings = [EVERYWHERE, crowded].into_iter().chain(groups.iter().copied()).flatten();
+    let mut variables: Vec<_> = settings.map(|&(name, value)| Variable::text(name, value)).collect();
+    match job.system {
+        System::Qk => variables.push(Variable::text("FI_PROVIDER_PATH", job.provider_directory.as_os_str().as_bytes())),
+        System::Linux => {
+            let scratch = [job.scratch.as_os_str().as_bytes(), b"/"].concat();
+            let directory = Value::Joined(vec![Part::Text(scratch.into()), Part::Hostname]);
+            variables.extend(DIRECTORIES_OF_A_NODE.map(|name| Variable::new(name, directory.clone())));
+            // Omni-Path's library refuses to start without a key that the job's ranks share.
+            let key = format!("{:016x}-{:016x}", crate::random(), crate::random());
+            variables.push(Variable::text("OMPI_MCA_orte_precondition_transports", key));
+        }
+    }
+    variables
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashSet;
+    use wire::{Nid, Run};
+
+    fn job(system: System, nodes: u32) -> Job {
+        let map = vec![Run { first: Nid(0), nodes, ranks_a_node: 2, program: 0 }].try_into().unwrap();
+        Job { map, scratch: "/scratch".into(), system, provider_directory: "/lib".into(), crowded: true }
+    }
+
+    #[test]
+    fn no_name_comes_twice() {
+        for (system, nodes) in [(System::Qk, 1), (System::Qk, 2), (System::Linux, 1), (System::Linux, 2)] {
+            let mut names = HashSet::new();
+            for variable in choose(&job(system, nodes), false) {
+                assert!(names.insert(variable.name.to_vec()), "{variable:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_host_with_a_fabric_keeps_its_own_transports() {
+        for variable in choose(&job(System::Linux, 2), true) {
+            let name = str::from_utf8(&variable.name).unwrap();
+            assert!(
+                !["OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_osc", "UCX_NET_DEVICES", "FI_PROVIDER"].contains(&name)
+            );
+        }
+    }
+}
