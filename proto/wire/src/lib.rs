@@ -10,6 +10,7 @@ mod codec;
 pub mod control;
 pub mod ending;
 mod ids;
+pub mod io;
 pub mod job;
 mod map;
 pub mod smartmap;
