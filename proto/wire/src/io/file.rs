@@ -84,7 +84,9 @@ pub struct Version {
 }
 
 /// What `statfs(2)` tells, laid out as `struct statfs`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, zerocopy::IntoBytes, zerocopy::Immutable, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, zerocopy::IntoBytes, zerocopy::Immutable, Serialize, Deserialize,
+)]
 #[repr(C)]
 pub struct StatFs {
     /// The file system's magic number.

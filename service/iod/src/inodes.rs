@@ -1,0 +1,53 @@
+//! What all the openings of one file have in common.
+
+use crate::{dispatch::Service, lock, locks::Holders};
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, Weak};
+use wire::Nid;
+use wire::io::{FileId, Notice};
+
+/// A file that some rank has open.
+pub struct Inode {
+    pub id: FileId,
+    /// The nodes that keep some of its data or attributes.
+    leases: Mutex<HashSet<Nid>>,
+    pub holders: Mutex<Holders>,
+}
+
+impl Inode {
+    /// Promises to tell `node` of the next change. Call it before reading what the node will keep.
+    pub fn lease(&self, node: Nid) {
+        lock(&self.leases).insert(node);
+    }
+
+    /// Ends the leases. Call it after a change and before the reply.
+    pub fn changed(&self, service: &Service) {
+        // The lock is held throughout, so that a second writer's reply cannot overtake these notices.
+        for node in lock(&self.leases).drain() {
+            service.tell(node, &Notice::Changed(self.id));
+        }
+    }
+}
+
+/// The files that are open.
+#[derive(Default)]
+pub struct Inodes(Mutex<HashMap<FileId, Weak<Inode>>>);
+
+impl Inodes {
+    /// The one [`Inode`] for `id`.
+    pub fn get(&self, id: FileId) -> Arc<Inode> {
+        let mut inodes = lock(&self.0);
+        if let Some(inode) = inodes.get(&id).and_then(Weak::upgrade) {
+            return inode;
+        }
+        if inodes.len() == inodes.capacity() {
+            inodes.retain(|_, inode| inode.strong_count() > 0);
+            // Room for as many again spreads the cost of this sweep over the insertions before the next.
+            let live = inodes.len();
+            inodes.reserve(live);
+        }
+        let inode = Arc::new(Inode { id, leases: Mutex::default(), holders: Mutex::default() });
+        inodes.insert(id, Arc::downgrade(&inode));
+        inode
+    }
+}
