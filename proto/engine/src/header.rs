@@ -1,6 +1,7 @@
 //! The header of every Portals message, as it travels: little-endian and unaligned.
 
-use crate::{Failure, Flavor, List};
+use crate::{Failure, Flavor, List, Outcome, ProcessId, Request};
+use wire::Nid;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromZeros, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
@@ -29,6 +30,17 @@ pub enum Kind {
     Reply,
 }
 
+impl Kind {
+    /// The response that a request of this kind asks for.
+    pub fn response(self) -> Option<Kind> {
+        match self {
+            Kind::AckedPut => Some(Kind::Ack),
+            Kind::Get => Some(Kind::Reply),
+            Kind::Put | Kind::Ack | Kind::Reply => None,
+        }
+    }
+}
+
 /// The header of a request, or of the response to one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, FromZeros, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -47,9 +59,9 @@ pub struct Header {
     pub target: U32,
     /// The [`Pid`] of the sender.
     pub source: U32,
-    /// The sender's rank.
+    /// In a request, the sender's rank.
     pub rank: U32,
-    /// The sender's user.
+    /// In a request, the sender's user.
     pub uid: U32,
     /// The job's token.
     pub token: U64,
@@ -87,5 +99,47 @@ impl Header {
     /// Whether this is a put to the mailbox.
     pub fn is_system_put(&self) -> bool {
         self.kind == Kind::Put && Pid(self.target.get()) == Pid::SYSTEM
+    }
+
+    /// How many bytes of data the message carries.
+    pub(crate) fn data_len(&self) -> u64 {
+        if matches!(self.kind, Kind::Get | Kind::Ack) { 0 } else { self.length.get() }
+    }
+
+    /// The request that it makes, coming from node `from`.
+    pub(crate) fn request(&self, from: Nid) -> Request {
+        let physical = ProcessId { major: from.0, minor: self.source.get() };
+        Request {
+            is_get: self.kind == Kind::Get,
+            portal: self.portal.get(),
+            initiator: if self.flavor.is_logical() { ProcessId::rank(self.rank.get()) } else { physical },
+            uid: self.uid.get(),
+            match_bits: if self.flavor.is_matching() { self.match_bits.get() } else { 0 },
+            offset: self.offset.get(),
+            length: self.length.get(),
+            data: self.data.get(),
+        }
+    }
+
+    /// The response of `kind` that tells the sender of this request its `outcome`.
+    pub(crate) fn response(&self, kind: Kind, outcome: Outcome) -> Self {
+        Self {
+            kind,
+            flavor: self.flavor,
+            failure: outcome.failure,
+            list: outcome.list,
+            target: self.source,
+            source: self.target,
+            token: self.token,
+            operation: self.operation,
+            offset: outcome.offset.into(),
+            length: outcome.moved.into(),
+            ..Self::new_zeroed()
+        }
+    }
+
+    /// What this response says.
+    pub(crate) fn outcome(&self) -> Outcome {
+        Outcome { failure: self.failure, list: self.list, offset: self.offset.get(), moved: self.length.get() }
     }
 }

@@ -1,6 +1,5 @@
-//! What a process describes to its interface. The numbers are those of `portals4.h`.
+//! Errors, addresses and memory ranges. The numbers are those of `portals4.h`.
 
-use bitflags::bitflags;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 /// As a rank, node, process id, user or portal: whichever.
@@ -79,73 +78,28 @@ pub struct ProcessId {
 }
 
 impl ProcessId {
+    /// Matches every process.
+    pub const ANY: Self = Self { major: ANY, minor: ANY };
+
     /// The logical address `rank`.
     pub const fn rank(rank: u32) -> Self {
         Self { major: rank, minor: 0 }
     }
 }
 
-bitflags! {
-    /// A portal's options (section 3.7.1).
-    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub struct PortalOptions: u32 {
-        /// A promise that every priority entry is used once.
-        const ONLY_USE_ONCE = 1;
-        /// A promise that every priority entry truncates.
-        const ONLY_TRUNCATE = 1 << 1;
-        /// Disable the portal rather than lose a message or an event.
-        const FLOW_CONTROL = 1 << 2;
-        /// Start disabled.
-        const DISABLED = 1 << 3;
-    }
+/// Bytes of a process's address space. It proves nothing: they may not be mapped.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable)]
+#[repr(C)]
+pub struct Region {
+    /// The first.
+    pub start: u64,
+    /// How many.
+    pub length: u64,
+}
 
-    /// A memory descriptor's options (section 3.10.1). Bit 0 is kept for I/O vectors.
-    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub struct DescriptorOptions: u32 {
-        /// Report failures only.
-        const NO_SUCCESS_EVENT = 1 << 1;
-        /// Do not report that a put's buffer is free.
-        const NO_SEND_EVENT = 1 << 2;
-        /// Permits reordering, of which no use is made.
-        const UNORDERED = 1 << 3;
-        /// The buffer of a short put may be reused as soon as the call returns.
-        const VOLATILE = 1 << 4;
-        /// Permits loss, of which no use is made.
-        const UNRELIABLE = 1 << 5;
-    }
-
-    /// An entry's options (sections 3.11.1 and 3.12.1). Bit 0 is kept for I/O vectors.
-    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub struct EntryOptions: u32 {
-        /// Allow puts.
-        const PUT = 1 << 1;
-        /// Allow gets.
-        const GET = 1 << 2;
-        /// Unlink after one message.
-        const USE_ONCE = 1 << 3;
-        /// On the overflow list, keep no headers.
-        const NO_UNEXPECTED_HEADER = 1 << 4;
-        /// A promise that the memory is mapped.
-        const ACCESSIBLE = 1 << 5;
-        /// Do not report linking.
-        const NO_LINK_EVENT = 1 << 6;
-        /// Do not report puts, gets and searches.
-        const NO_COMM_EVENT = 1 << 7;
-        /// Do not report that a message for this entry disabled the portal.
-        const NO_FLOW_CONTROL_EVENT = 1 << 8;
-        /// Report only those puts, gets, searches and overflows that fail.
-        const NO_SUCCESS_EVENT = 1 << 9;
-        /// Do not report overflows.
-        const NO_OVERFLOW_EVENT = 1 << 10;
-        /// Do not report unlinking and freeing.
-        const NO_UNLINK_EVENT = 1 << 11;
-        /// Place each message after the one before, whatever offset it asks for.
-        const MANAGE_LOCAL = 1 << 16;
-        /// Do not match a message that does not fit.
-        const NO_TRUNCATE = 1 << 17;
-        /// Start each locally managed message at a multiple of 8 bytes from the first.
-        const MAY_ALIGN = 1 << 18;
-        /// Leave room for each unexpected message whose header the entry takes.
-        const SKIP_UNEXPECTED = 1 << 19;
+impl Region {
+    /// As much of `length` bytes at `offset` as lies inside. It never wraps round to low addresses.
+    pub fn part(self, offset: u64, length: u64) -> Region {
+        Region { start: self.start.saturating_add(offset), length: length.min(self.length.saturating_sub(offset)) }
     }
 }

@@ -9,6 +9,7 @@ extern crate alloc;
 pub mod boot;
 pub mod layout;
 pub mod pct;
+pub mod portals;
 pub mod smartmap;
 
 /// QK's own system calls for ranks start here, far above Linux's, so on Linux they give `ENOSYS`.
