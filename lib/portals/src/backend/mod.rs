@@ -1,0 +1,35 @@
+//! Where the engine runs. So far that is only in QK.
+
+mod qk;
+
+use crate::Result;
+use core::time::Duration;
+use engine::{Command, Flavor};
+use qk_abi::portals::{Identity, Watch};
+
+/// A system that has Portals.
+pub trait Backend: Sync {
+    /// Opens the process's interface of `flavor`.
+    fn open(&self, flavor: Flavor) -> Result<(Box<dyn Channel>, Identity)>;
+    /// Sleeps until a watched queue changes, or `timeout` passes. It may return early.
+    fn wait(&self, watches: &[Watch], timeout: Option<Duration>) -> Result<()>;
+    /// Whether a thread that waits should poll for a while first, which it should not if cores are short.
+    fn should_spin(&self) -> bool;
+}
+
+/// The way to an open interface. Commands take effect in the order given. Dropping it closes the interface.
+pub trait Channel: Send {
+    /// Carries out `command`, waiting while it is busy.
+    fn execute(&mut self, command: Command) -> Result<u64>;
+    /// Takes a command that can wait for the next `execute` or `flush`.
+    fn defer(&mut self, command: Command) -> Result<()>;
+    /// Carries out the deferred commands.
+    fn flush(&mut self) -> Result<()>;
+    /// Fails if a deferred command has been refused since the last call.
+    fn take_refusal(&mut self) -> Result<()>;
+}
+
+/// The system that the process runs on.
+pub fn current() -> &'static impl Backend {
+    &qk::Qk
+}
