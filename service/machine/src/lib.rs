@@ -1,1 +1,3 @@
 //! Nodes and the switch between them.
+
+pub mod network;

@@ -1,0 +1,132 @@
+//! The network of a local machine: a switch, and the service side's end of it.
+//!
+//! One thread reads all sockets, forwards frames and runs the link. A sender writes to its node's socket from its own
+//! thread. So no frame is handed from one thread to another.
+
+mod alarm;
+mod endpoint;
+mod faults;
+mod socket;
+mod switch;
+#[cfg(test)]
+mod tests;
+
+pub use faults::{LinkFaults, ParseFaultsError};
+pub use link::Channel;
+
+use endpoint::Endpoint;
+use std::io;
+use std::os::{fd::OwnedFd, unix::net::UnixStream};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use switch::Switch;
+use wire::Nid;
+
+/// What the network tells its owner. Events come in order on the network's thread, which forwards nothing meanwhile:
+/// a handler may send, but must not wait.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Event {
+    /// A whole message has arrived.
+    Message {
+        /// The sender.
+        from: Nid,
+        /// [`Channel::Control`] or [`Channel::Io`].
+        channel: Channel,
+        /// The message.
+        bytes: Vec<u8>,
+    },
+    /// A node has closed its socket, stopped answering, or been restarted. Messages under way to it are dropped.
+    Lost(Nid),
+}
+
+/// The switch, with [`Nid::SERVICE`] on it. Dropping it closes all its sockets.
+pub struct Network(Running);
+
+impl Network {
+    /// Starts a switch without nodes. `key` is the machine's.
+    pub fn start(
+        key: [u8; 16],
+        faults: LinkFaults,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+    ) -> io::Result<Network> {
+        Running::start(Nid::SERVICE, key, Switch::new(faults)?, on_event).map(Network)
+    }
+
+    /// Adds a port for `nid` and returns the node's end, a socket in the framing of QEMU's `-netdev stream`.
+    /// The node can be attached again once closing that socket has given [`Event::Lost`].
+    pub fn attach(&self, nid: Nid) -> io::Result<OwnedFd> {
+        let (ours, theirs) = UnixStream::pair()?;
+        socket::enlarge(&theirs)?;
+        self.0.endpoint.switch.plug(nid, ours.into())?;
+        Ok(theirs.into())
+    }
+
+    /// A handle that sends as [`Nid::SERVICE`].
+    pub fn sender(&self) -> Sender {
+        Sender(self.0.endpoint.clone())
+    }
+}
+
+/// A node's end of the network, for a node that is a Linux process. Dropping it closes the socket at once, with
+/// whatever is still under way.
+pub struct Port(Running);
+
+impl Port {
+    /// Speaks as `nid` on `socket`, which came from [`Network::attach`]. If the switch goes away, the event is
+    /// `Lost(Nid::SERVICE)`.
+    pub fn start(
+        nid: Nid,
+        key: [u8; 16],
+        socket: OwnedFd,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+    ) -> io::Result<Port> {
+        let switch = Switch::new(LinkFaults::default())?;
+        switch.plug(switch::UPLINK, socket)?;
+        Running::start(nid, key, switch, on_event).map(Port)
+    }
+
+    /// A handle that sends as this node.
+    pub fn sender(&self) -> Sender {
+        Sender(self.0.endpoint.clone())
+    }
+}
+
+/// Sends system messages.
+#[derive(Clone)]
+pub struct Sender(Arc<Endpoint>);
+
+impl Sender {
+    /// Sends `bytes` after all earlier messages to that node on that channel, and never blocks. A message to a node
+    /// that is not attached is dropped.
+    ///
+    /// # Panics
+    /// If `bytes` is longer than [`wire::MAX_MESSAGE`].
+    pub fn send(&self, to: Nid, channel: Channel, bytes: Vec<u8>) {
+        self.0.send(to, channel, bytes);
+    }
+}
+
+/// An endpoint and its thread.
+struct Running {
+    endpoint: Arc<Endpoint>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Running {
+    fn start(nid: Nid, key: [u8; 16], switch: Switch, on_event: impl Fn(Event) + Send + 'static) -> io::Result<Self> {
+        let endpoint = Arc::new(Endpoint::new(nid, key, switch)?);
+        let served = endpoint.clone();
+        let thread = thread::Builder::new().name("network".into()).spawn(move || served.serve(on_event))?;
+        Ok(Running { endpoint, thread: Some(thread) })
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.endpoint.switch.stop();
+        // An event handler may be the one to drop its network.
+        if let Some(thread) = self.thread.take().filter(|thread| thread.thread().id() != thread::current().id()) {
+            _ = thread.join();
+        }
+    }
+}

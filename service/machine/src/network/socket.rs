@@ -1,0 +1,110 @@
+//! Frames on a stream socket, as QEMU's `-netdev stream` has them. A *record* is a frame after its length, which
+//! takes four bytes, the highest first.
+
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags};
+use std::collections::VecDeque;
+use std::io;
+use std::ops::RangeInclusive;
+use std::os::fd::{AsFd, BorrowedFd};
+
+/// The bytes of a record that come before its frame.
+pub const PREFIX: usize = size_of::<u32>();
+/// QEMU stops receiving for good after a frame of any other length.
+const FRAME_LENGTHS: RangeInclusive<usize> = 14..=69_632;
+const READ_BUFFER: usize = 256 << 10;
+/// A link's whole window, so that a stream seldom finds the socket full.
+const SOCKET_BUFFER: usize = 1 << 20;
+/// The most that waits for a node that is slow to read. Frames beyond it are dropped, as by any switch.
+pub const MAX_BACKLOG: usize = 4 << 20;
+
+/// Asks for a large send buffer. The host may grant less.
+pub fn enlarge(socket: impl AsFd) -> io::Result<()> {
+    Ok(net::sockopt::set_socket_send_buffer_size(socket, SOCKET_BUFFER)?)
+}
+
+/// A record with room for a frame of `len` bytes.
+pub fn blank_record(len: usize) -> Vec<u8> {
+    let mut record = vec![0; PREFIX + len];
+    record[..PREFIX].copy_from_slice(&(len as u32).to_be_bytes());
+    record
+}
+
+/// The length of the frame whose record `bytes` start with.
+fn frame_len(bytes: &[u8]) -> Option<usize> {
+    bytes.first_chunk().map(|&prefix| u32::from_be_bytes(prefix) as usize)
+}
+
+/// The records that `bytes` start with, as far as they are whole and of a proper length.
+pub fn records(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let len = frame_len(bytes).filter(|len| FRAME_LENGTHS.contains(len))?;
+        bytes.split_off(..PREFIX + len)
+    })
+}
+
+/// The other end is closed, or does not keep to the framing.
+pub struct Closed;
+
+/// What has been read from a socket and is not yet a whole record.
+pub struct Reader {
+    buffer: Vec<u8>,
+    len: usize,
+}
+
+impl Reader {
+    pub fn new() -> Reader {
+        Reader { buffer: vec![0; READ_BUFFER], len: 0 }
+    }
+
+    /// Reads once, without waiting, and gives `take` the records that are now whole.
+    pub fn read(&mut self, socket: BorrowedFd<'_>, take: impl FnOnce(&[u8])) -> Result<(), Closed> {
+        match net::recv(socket, &mut self.buffer[self.len..], RecvFlags::DONTWAIT) {
+            Err(Errno::AGAIN | Errno::INTR) => return Ok(()),
+            Ok((0, _)) | Err(_) => return Err(Closed),
+            Ok((count, _)) => self.len += count,
+        }
+        let whole = records(&self.buffer[..self.len]).map(<[u8]>::len).sum();
+        take(&self.buffer[..whole]);
+        self.buffer.copy_within(whole..self.len, 0);
+        self.len -= whole;
+        match frame_len(&self.buffer[..self.len]) {
+            Some(len) if !FRAME_LENGTHS.contains(&len) => Err(Closed),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What a socket would not take yet.
+#[derive(Default)]
+pub struct Backlog(VecDeque<u8>);
+
+impl Backlog {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Writes whole `records`, keeps them for later, or drops them all.
+    pub fn write(&mut self, socket: BorrowedFd<'_>, records: &[u8]) {
+        if self.0.is_empty() {
+            self.0.extend(&records[send(socket, records)..]);
+        } else if self.0.len() + records.len() <= MAX_BACKLOG {
+            self.0.extend(records);
+        }
+    }
+
+    /// Writes some more, now that the socket has room.
+    pub fn flush(&mut self, socket: BorrowedFd<'_>) {
+        let count = send(socket, self.0.as_slices().0);
+        self.0.drain(..count);
+    }
+}
+
+/// Returns how many bytes are dealt with. That a socket is closed is for its reader to find, after the last frames.
+fn send(socket: BorrowedFd<'_>, bytes: &[u8]) -> usize {
+    match net::send(socket, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
+        Ok(count) => count,
+        Err(Errno::PIPE | Errno::CONNRESET) => bytes.len(),
+        Err(_) => 0,
+    }
+}

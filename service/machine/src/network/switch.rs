@@ -1,0 +1,191 @@
+//! Forwards frames between sockets, and to and from one endpoint in this process.
+
+use super::alarm::{self, Alarm};
+use super::faults::{LinkFaults, Saboteur};
+use super::socket::{self, Backlog, Closed, PREFIX, Reader};
+use link::frame;
+use rustix::buffer::spare_capacity;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::io::Errno;
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, RwLock};
+use wire::Nid;
+
+/// The port, if there is one, that takes the frames of all nodes without a port of their own.
+pub const UPLINK: Nid = Nid::SERVICE;
+/// What epoll calls the alarm. It calls a port by its node's id.
+const ALARM: u64 = u64::MAX;
+const EVENTS_AT_ONCE: usize = 64;
+
+/// The endpoint in this process. It is called on the switch's thread only.
+pub trait Local {
+    fn nid(&self) -> Nid;
+    /// A frame for it has come.
+    fn frame(&self, frame: &[u8]);
+    /// The alarm has rung.
+    fn alarm(&self);
+    /// A port has closed, and is gone from the switch.
+    fn unplugged(&self, nid: Nid);
+}
+
+struct Port {
+    nid: Nid,
+    socket: OwnedFd,
+    reader: Mutex<Reader>,
+    backlog: Mutex<Backlog>,
+}
+
+pub struct Switch {
+    pub alarm: Alarm,
+    epoll: OwnedFd,
+    ports: RwLock<BTreeMap<Nid, Arc<Port>>>,
+    saboteur: Option<Mutex<Saboteur>>,
+    stopped: AtomicBool,
+}
+
+impl Switch {
+    pub fn new(faults: LinkFaults) -> io::Result<Switch> {
+        let (alarm, epoll) = (Alarm::new()?, epoll::create(epoll::CreateFlags::CLOEXEC)?);
+        epoll::add(&epoll, &alarm, EventData::new_u64(ALARM), EventFlags::IN)?;
+        let saboteur = Saboteur::new(faults).map(Mutex::new);
+        Ok(Switch { alarm, epoll, ports: RwLock::default(), saboteur, stopped: AtomicBool::new(false) })
+    }
+
+    /// Makes `socket` the port of `nid`.
+    pub fn plug(&self, nid: Nid, socket: OwnedFd) -> io::Result<()> {
+        let mut ports = self.ports.write().unwrap();
+        if ports.contains_key(&nid) {
+            return Err(io::Error::new(io::ErrorKind::AlreadyExists, format!("node {nid} is already on the network")));
+        }
+        socket::enlarge(&socket)?;
+        epoll::add(&self.epoll, &socket, EventData::new_u64(nid.0.into()), EventFlags::IN)?;
+        ports.insert(nid, Arc::new(Port { nid, socket, reader: Mutex::new(Reader::new()), backlog: Mutex::default() }));
+        Ok(())
+    }
+
+    pub fn reaches(&self, nid: Nid) -> bool {
+        self.port(nid).is_some()
+    }
+
+    fn port(&self, nid: Nid) -> Option<Arc<Port>> {
+        let ports = self.ports.read().unwrap();
+        ports.get(&nid).or_else(|| ports.get(&UPLINK)).cloned()
+    }
+
+    /// Sends a record of the local endpoint's.
+    pub fn send(&self, to: Nid, record: &[u8]) {
+        self.sabotage(to, record, |records| self.write(to, records));
+    }
+
+    /// Makes [`serve`](Self::serve) close all ports and return.
+    pub fn stop(&self) {
+        self.stopped.store(true, SeqCst);
+        self.alarm.ring_by(alarm::now());
+    }
+
+    /// The switch's thread.
+    pub fn serve(&self, local: &impl Local) {
+        let mut events = Vec::with_capacity(EVENTS_AT_ONCE);
+        while !self.stopped.load(SeqCst) {
+            events.clear();
+            match epoll::wait(&self.epoll, spare_capacity(&mut events), None) {
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => panic!("the switch cannot wait for its sockets: {error}"),
+            }
+            // The alarm comes last, so that nothing times out whose answer is already here.
+            events.sort_by_key(|event| event.data.u64() == ALARM);
+            for event in &events {
+                if event.data.u64() == ALARM {
+                    self.ring(local);
+                } else if let Some(port) = self.port(Nid(event.data.u64() as u32)) {
+                    self.attend(&port, event.flags, local);
+                }
+            }
+        }
+        self.ports.write().unwrap().clear();
+    }
+
+    fn ring(&self, local: &impl Local) {
+        self.alarm.reset();
+        for (to, record) in self.with_saboteur(|saboteur| saboteur.release(alarm::now())).unwrap_or_default() {
+            self.hand_over(to, &record, local);
+        }
+        local.alarm();
+    }
+
+    fn attend(&self, port: &Port, ready: EventFlags, local: &impl Local) {
+        if ready.contains(EventFlags::OUT) {
+            self.with_backlog(port, |backlog| backlog.flush(port.socket.as_fd()));
+        }
+        if ready != EventFlags::OUT
+            && let Err(Closed) = port.reader.lock().unwrap().read(port.socket.as_fd(), |read| self.forward(read, local))
+        {
+            // Closing would not do that while a child, between fork and exec, has a copy of the descriptor.
+            _ = epoll::delete(&self.epoll, &port.socket);
+            self.ports.write().unwrap().remove(&port.nid);
+            local.unplugged(port.nid);
+        }
+    }
+
+    /// Forwards whole `records`. Each run of them for one node takes one system call.
+    fn forward(&self, mut records: &[u8], local: &impl Local) {
+        let destination = |record: &[u8]| frame::destination(&record[PREFIX..]);
+        while let Some(to) = socket::records(records).next().map(destination) {
+            let len = socket::records(records).take_while(|record| destination(record) == to).map(<[u8]>::len).sum();
+            let run;
+            (run, records) = records.split_at(len);
+            if let Some(to) = to {
+                self.sabotage(to, run, |records| self.hand_over(to, records, local));
+            }
+        }
+    }
+
+    /// Gives `pass` what the faults make of `records`.
+    fn sabotage(&self, to: Nid, records: &[u8], pass: impl FnOnce(&[u8])) {
+        let passing = self.with_saboteur(|saboteur| {
+            socket::records(records).flat_map(|record| saboteur.pass(to, record, alarm::now())).collect::<Vec<_>>()
+        });
+        match passing {
+            Some(passing) => pass(&passing.concat()),
+            None => pass(records),
+        }
+    }
+
+    fn with_saboteur<T>(&self, action: impl FnOnce(&mut Saboteur) -> T) -> Option<T> {
+        let mut saboteur = self.saboteur.as_ref()?.lock().unwrap();
+        let result = action(&mut saboteur);
+        if let Some(deadline) = saboteur.deadline() {
+            self.alarm.ring_by(deadline);
+        }
+        Some(result)
+    }
+
+    fn hand_over(&self, to: Nid, records: &[u8], local: &impl Local) {
+        if to == local.nid() {
+            socket::records(records).for_each(|record| local.frame(&record[PREFIX..]));
+        } else {
+            self.write(to, records);
+        }
+    }
+
+    fn write(&self, to: Nid, records: &[u8]) {
+        if let Some(port) = self.port(to) {
+            self.with_backlog(&port, |backlog| backlog.write(port.socket.as_fd(), records));
+        }
+    }
+
+    /// Runs `action`, and has epoll watch for room in the socket exactly while there is a backlog.
+    fn with_backlog(&self, port: &Port, action: impl FnOnce(&mut Backlog)) {
+        let mut backlog = port.backlog.lock().unwrap();
+        let was_empty = backlog.is_empty();
+        action(&mut backlog);
+        if backlog.is_empty() != was_empty {
+            let interest = if was_empty { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
+            // It fails only for a port that has just closed.
+            _ = epoll::modify(&self.epoll, &port.socket, EventData::new_u64(port.nid.0.into()), interest);
+        }
+    }
+}

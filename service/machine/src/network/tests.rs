@@ -1,0 +1,126 @@
+//! The switch and its endpoints, over real sockets.
+
+use super::socket::{MAX_BACKLOG, PREFIX, blank_record};
+use super::*;
+use link::frame::{self, Address};
+use std::io::{Read, Write};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+const KEY: [u8; 16] = *b"a key for a test";
+const LIMIT: Duration = Duration::from_secs(60);
+
+struct Events(Receiver<Event>);
+
+impl Events {
+    fn new() -> (impl Fn(Event) + Send + Sync, Events) {
+        let (sender, receiver) = mpsc::channel();
+        (move |event| _ = sender.send(event), Events(receiver))
+    }
+
+    fn next(&self) -> Event {
+        self.0.recv_timeout(LIMIT).expect("an event")
+    }
+}
+
+fn network(faults: &str) -> (Network, Events) {
+    let (on_event, events) = Events::new();
+    (Network::start(KEY, faults.parse().unwrap(), on_event).unwrap(), events)
+}
+
+fn node(network: &Network, nid: u32) -> (Port, Events) {
+    let (on_event, events) = Events::new();
+    (Port::start(Nid(nid), KEY, network.attach(Nid(nid)).unwrap(), on_event).unwrap(), events)
+}
+
+fn bare_node(network: &Network, nid: u32) -> UnixStream {
+    let socket = UnixStream::from(network.attach(Nid(nid)).unwrap());
+    socket.set_read_timeout(Some(LIMIT)).unwrap();
+    socket.set_write_timeout(Some(LIMIT)).unwrap();
+    socket
+}
+
+fn record(to: u32, len: usize, filler: u8) -> Vec<u8> {
+    let mut record = blank_record(frame::HEADERS + len);
+    frame::wrap(&mut record[PREFIX..], Address::of(Nid(0)), Address::of(Nid(to))).fill(filler);
+    record
+}
+
+fn read_record(socket: &mut UnixStream) -> Vec<u8> {
+    let mut prefix = [0; PREFIX];
+    socket.read_exact(&mut prefix).unwrap();
+    let mut record = blank_record(u32::from_be_bytes(prefix) as usize);
+    socket.read_exact(&mut record[PREFIX..]).unwrap();
+    record
+}
+
+#[test]
+fn messages_arrive_whole_and_in_order_despite_faults() {
+    let (network, at_service) = network("drop=5,dup=2,reorder=10,corrupt=1,seed=7");
+    let [(first, at_first), (second, at_second)] = [0, 1].map(|nid| node(&network, nid));
+    let routes = [
+        (Nid::SERVICE, network.sender(), Nid(0), at_first),
+        (Nid(0), first.sender(), Nid(1), at_second),
+        (Nid(1), second.sender(), Nid::SERVICE, at_service),
+    ];
+    let lengths = [0, 1, 1000, 32 << 10, 100_000, wire::MAX_MESSAGE].repeat(10);
+    let message = |index: usize| (0..lengths[index]).map(|at| (at % 251 + index) as u8).collect::<Vec<_>>();
+    for (_, sender, to, _) in &routes {
+        (0..lengths.len()).for_each(|index| sender.send(*to, Channel::Io, message(index)));
+    }
+    for (from, _, _, events) in &routes {
+        for index in 0..lengths.len() {
+            let expected = Event::Message { from: *from, channel: Channel::Io, bytes: message(index) };
+            assert!(events.next() == expected, "message {index} from {from}");
+        }
+    }
+}
+
+#[test]
+fn a_node_that_closes_is_lost_and_its_successor_starts_afresh() {
+    let (network, at_service) = network("");
+    let socket = network.attach(Nid(4)).unwrap();
+    assert_eq!(network.attach(Nid(4)).unwrap_err().to_string(), "node 4 is already on the network");
+    network.sender().send(Nid(4), Channel::Control, b"before".to_vec());
+    drop(socket);
+    assert_eq!(at_service.next(), Event::Lost(Nid(4)));
+    network.sender().send(Nid(4), Channel::Control, b"between".to_vec());
+
+    let (_port, at_node) = node(&network, 4);
+    network.sender().send(Nid(4), Channel::Control, b"after".to_vec());
+    let after = Event::Message { from: Nid::SERVICE, channel: Channel::Control, bytes: b"after".to_vec() };
+    assert_eq!(at_node.next(), after);
+    drop(network);
+    assert_eq!(at_node.next(), Event::Lost(Nid::SERVICE));
+}
+
+#[test]
+fn a_node_that_does_not_read_loses_whole_frames_and_delays_nobody() {
+    let (network, _) = network("");
+    let [mut sender, mut slow, mut other] = [0, 1, 2].map(|nid| bare_node(&network, nid));
+    let (flood, marker) = (record(1, 30_000, 1), record(2, 1, 2));
+    let count = 4 * MAX_BACKLOG / flood.len();
+    (0..count).for_each(|_| sender.write_all(&flood).unwrap());
+    sender.write_all(&marker).unwrap();
+    assert_eq!(read_record(&mut other), marker);
+
+    // Once there is room again, a last frame marks the end of what was kept.
+    let (surely_kept, last) = (MAX_BACKLOG * 7 / 8 / flood.len(), record(1, 1, 3));
+    (0..surely_kept).for_each(|_| assert!(read_record(&mut slow) == flood));
+    sender.write_all(&last).unwrap();
+    let rest: Vec<_> = std::iter::repeat_with(|| read_record(&mut slow)).take_while(|found| *found != last).collect();
+    assert!(rest.iter().all(|found| *found == flood));
+    assert!(surely_kept + rest.len() < count / 2);
+}
+
+#[test]
+fn stray_frames_are_dropped_and_broken_framing_closes_the_port() {
+    let (network, at_service) = network("");
+    let [mut sender, mut receiver] = [0, 1].map(|nid| bare_node(&network, nid));
+    let good = record(1, 100, 1);
+    let frames = [blank_record(60), record(9, 100, 1), record(Nid::SERVICE.0, 500, 1), good.clone()].concat();
+    frames.chunks(7).for_each(|chunk| sender.write_all(chunk).unwrap());
+    assert_eq!(read_record(&mut receiver), good);
+    sender.write_all(&u32::MAX.to_be_bytes()).unwrap();
+    assert_eq!(at_service.next(), Event::Lost(Nid(0)));
+}
