@@ -37,7 +37,7 @@ pub trait Process: Host + Send + Sync + 'static {
 /// The link's application channel.
 pub trait Network: Send + Sync + 'static {
     /// Sends `message` after those before it, without waiting.
-    fn send(&self, to: Nid, message: Arc<dyn Message>);
+    fn send(&self, to: Nid, message: impl Message + 'static);
 }
 
 /// What outlasts a job.

@@ -90,7 +90,7 @@ impl<N: Network> Uplink<N> {
 
     fn answer(&self, to: Nid, request: &Header, outcome: Outcome, data: &[u8], debt: Option<Credit>) {
         if let (Some(kind), Some(debt)) = (request.kind.response(), debt) {
-            self.network.send(to, Arc::new(Answer::new(request.response(kind, outcome), data, debt)));
+            self.network.send(to, Answer::new(request.response(kind, outcome), data, debt));
         }
     }
 }
@@ -198,7 +198,7 @@ impl<P: Process, N: Network> Job<P, N> {
         } else {
             let payload = Payload::in_place(port.process.clone(), region);
             let sequel = Sequel::Reply { job: self.clone(), port, delivery, _debt: debt };
-            self.uplink.network.send(to, Arc::new(Outgoing::new(get.response(Kind::Reply, outcome), payload, sequel)));
+            self.uplink.network.send(to, Outgoing::new(get.response(Kind::Reply, outcome), payload, sequel));
         }
     }
 }

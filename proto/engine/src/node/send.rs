@@ -64,7 +64,7 @@ impl<P: Process, N: Network> Job<P, N> {
             };
             seat.sent.count(payload.len());
             let sequel = Sequel::Request { job: self.clone(), port, operation };
-            self.uplink.network.send(node, Arc::new(Outgoing::new(header, payload, sequel)));
+            self.uplink.network.send(node, Outgoing::new(header, payload, sequel));
         }
         Ok(())
     }
