@@ -1,5 +1,6 @@
 //! What the link carries.
 
+use alloc::sync::Arc;
 use wire::Nid;
 
 /// The longest header.
@@ -42,6 +43,28 @@ pub trait Message: Send + Sync {
     /// waits a little for a packet of its own that the acknowledgement can ride on.
     fn is_awaited(&self) -> bool {
         true
+    }
+}
+
+impl<M: Message + ?Sized> Message for Arc<M> {
+    fn header(&self) -> &[u8] {
+        M::header(self)
+    }
+
+    fn payload_len(&self) -> u64 {
+        M::payload_len(self)
+    }
+
+    fn read(&self, offset: u64, into: &mut [u8]) {
+        M::read(self, offset, into);
+    }
+
+    fn done(&self, outcome: Result<(), PeerLost>) {
+        M::done(self, outcome);
+    }
+
+    fn is_awaited(&self) -> bool {
+        M::is_awaited(self)
     }
 }
 

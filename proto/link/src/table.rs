@@ -36,22 +36,25 @@ impl Slot {
     }
 }
 
-/// A peer that has messages but no slot.
+/// A peer that needs a slot.
 struct Waiter {
     peer: Nid,
     queues: PerChannel<Queue>,
+    /// What it called for, if we turned it away.
+    called_for: Option<Channel>,
     refusals: u32,
     not_before: Nanos,
 }
 
 impl Waiter {
     fn new(peer: Nid) -> Waiter {
-        Waiter { peer, queues: Default::default(), refusals: 0, not_before: 0 }
+        Waiter { peer, queues: Default::default(), called_for: None, refusals: 0, not_before: 0 }
     }
 
-    /// The most urgent channel that has a message.
+    /// The most urgent channel that either side has a message for.
     fn purpose(&self) -> Option<Channel> {
-        Channel::ALL.into_iter().find(|&channel| !self.queues[channel as usize].is_empty())
+        let wanted = |&channel: &Channel| self.called_for == Some(channel) || !self.queues[channel as usize].is_empty();
+        Channel::ALL.into_iter().find(wanted)
     }
 }
 
@@ -144,6 +147,10 @@ impl Table {
             return Ok(slot);
         }
         if !lobby.has_room(purpose) {
+            // It is called back in its turn. Otherwise the peer that gives up a slot would be the first to ask again.
+            if lobby.waiters.len() < self.slots.len() && lobby.position(peer).is_none() {
+                lobby.waiters.push_back(Waiter { called_for: Some(purpose), ..Waiter::new(peer) });
+            }
             return Err(Full);
         }
         let waiter = lobby.position(peer).and_then(|index| lobby.waiters.remove(index));

@@ -1,0 +1,5 @@
+//! The link on virtual time.
+
+mod properties;
+mod scenarios;
+mod world;
