@@ -73,6 +73,8 @@ pub struct Connection {
     /// The numbers of the last packet sent and of the highest received.
     sent: u64,
     heard: u64,
+    /// How many data packets the peer has said that we will get.
+    promised: u64,
     /// When a packet must go, if only to carry receipts.
     ack_at: Nanos,
     /// Whether the next packet must ask for an answer.
@@ -108,6 +110,7 @@ impl Connection {
             path: Path::new(),
             sent: 0,
             heard: 0,
+            promised: 0,
             ack_at: NEVER,
             probe: true,
             paused_until: 0,
@@ -157,7 +160,7 @@ impl Connection {
         if header.number.get() <= self.heard {
             return Ok(());
         }
-        self.heard = header.number.get();
+        (self.heard, self.promised) = (header.number.get(), header.promised.get());
         (self.waiting_since, self.timeouts, self.silence) = (now, 0, 0);
         for (outbound, receipt) in self.outbound.iter_mut().zip(&header.receipts) {
             outbound.settle(receipt, header.echo.get(), now, &mut self.path, retired);
@@ -202,6 +205,13 @@ impl Connection {
         self.inbound.iter().any(Inbound::is_within_message)
     }
 
+    /// Whether the peer has more for us. That includes its answer to any request that it has acknowledged, if it made
+    /// the answer on delivery, so its death is noticed by whoever waits for one.
+    fn is_owed(&self) -> bool {
+        self.inbound.iter().map(Inbound::delivered).sum::<u64>() < self.promised
+            && !self.inbound.iter().any(|inbound| inbound.held)
+    }
+
     fn is_held(&self) -> bool {
         self.inbound.iter().any(|inbound| inbound.held) || self.outbound.iter().any(|out| out.held_since().is_some())
     }
@@ -219,7 +229,7 @@ impl Connection {
         } else if let Some(since) = self.outbound.iter().filter_map(Outbound::held_since).max() {
             // The packet that lets us go on may be lost. The longer the hold, the less a delay matters.
             self.path.timeout().max(self.waiting_since.saturating_sub(since) / 2)
-        } else if self.parting == Parting::Declined || self.is_within_message() {
+        } else if self.parting == Parting::Declined || self.is_owed() {
             MAX_TIMEOUT
         } else {
             return None;
@@ -312,6 +322,7 @@ impl Connection {
             number: self.sent.into(),
             echo: self.heard.into(),
             sequence: 0.into(),
+            promised: self.outbound.iter().map(Outbound::promised).sum::<u64>().into(),
             offers: self.offers.into(),
             declined: self.declined.into(),
             receipts: self.inbound.each_ref().map(|inbound| inbound.receipt(credit)),

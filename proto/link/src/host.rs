@@ -63,9 +63,12 @@ pub struct Config {
 }
 
 impl Config {
+    /// The usual size of the peer table.
+    pub const PEERS: usize = 128;
+
     /// The limits that suit a compute node.
     pub fn new(nid: Nid, key: [u8; 16], nonce: u64, max_datagram: usize) -> Config {
         let early_bytes = 16 * crate::frame::MAX_DATAGRAM;
-        Config { nid, key, nonce, max_datagram, peers: 128, reserved: 40, early_bytes, patience: 60 * SECOND }
+        Config { nid, key, nonce, max_datagram, peers: Self::PEERS, reserved: 40, early_bytes, patience: 60 * SECOND }
     }
 }

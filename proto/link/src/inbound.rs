@@ -98,6 +98,11 @@ impl Inbound {
         self.kept.extend(packet.map(|packet| (self.next, packet)));
     }
 
+    /// How many packets were delivered.
+    pub fn delivered(&self) -> u64 {
+        self.next
+    }
+
     pub fn is_within_message(&self) -> bool {
         self.cursor.within.is_some()
     }

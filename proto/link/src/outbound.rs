@@ -150,6 +150,11 @@ impl Outbound {
         self.flights.is_empty() && self.offset == 0
     }
 
+    /// The least number of packets that the peer will have had in the end.
+    pub fn promised(&self) -> u64 {
+        self.first + self.flights.len() as u64 + u64::from(!self.queue.is_empty())
+    }
+
     /// Whether a receipt should come soon.
     pub fn expects_receipt(&self) -> bool {
         self.held_since.is_none() && !self.flights.is_empty()

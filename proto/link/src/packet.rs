@@ -69,6 +69,8 @@ pub struct Header {
     pub echo: U64,
     /// The body's place in its channel.
     pub sequence: U64,
+    /// How many data packets the sender has made, on all channels, and one more for each that has a queue.
+    pub promised: U64,
     /// How many times the sender has offered to part.
     pub offers: U32,
     /// How many of the receiver's offers it has declined.

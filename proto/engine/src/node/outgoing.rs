@@ -147,4 +147,8 @@ impl Message for Answer {
     }
 
     fn done(&self, _outcome: Result<(), PeerLost>) {}
+
+    fn is_awaited(&self) -> bool {
+        false
+    }
 }

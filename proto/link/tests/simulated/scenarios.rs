@@ -116,6 +116,16 @@ fn a_silent_peer_is_lost_by_whoever_waits_for_it() {
 }
 
 #[test]
+fn a_peer_that_dies_between_two_messages_is_missed() {
+    let mut world = connected();
+    (0..100).for_each(|_| drop(world.send(0, 1, Application, DATAGRAM as u64 / 2)));
+    world.run_for(3 * LATENCY);
+    world.nodes[0].cut_off = true;
+    world.settle();
+    assert_eq!(world.nodes[1].lost.take(), [0]);
+}
+
+#[test]
 fn messages_to_a_forgotten_peer_fail_at_once() {
     let mut world = World::new(0, 3, Faults::default(), |config| (config.peers, config.reserved) = (1, 0));
     let messages = [1, 2].map(|to| world.send(0, to, Io, 10));
