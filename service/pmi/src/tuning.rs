@@ -118,7 +118,10 @@ fn choose(job: &Job, fabric_hardware: bool) -> Vec<Variable> {
     let settings = [EVERYWHERE, crowded].into_iter().chain(groups.iter().copied()).flatten();
     let mut variables: Vec<_> = settings.map(|&(name, value)| Variable::text(name, value)).collect();
     match job.system {
-        System::Qk => variables.push(Variable::text("FI_PROVIDER_PATH", job.provider_directory.as_os_str().as_bytes())),
+        System::Qk => variables.extend([
+            Variable::text("FI_PROVIDER_PATH", job.provider_directory.as_os_str().as_bytes()),
+            Variable::text("FI_CATAMOUNT_RINGS", job.scratch.as_os_str().as_bytes()),
+        ]),
         System::Linux => {
             let scratch = [job.scratch.as_os_str().as_bytes(), b"/"].concat();
             let directory = Value::Joined(vec![Part::Text(scratch.into()), Part::Hostname]);

@@ -1,0 +1,68 @@
+//! Flags and enumerations.
+
+use std::ffi::c_int;
+
+constants! {
+    u64 {
+        FI_MSG = 1 << 1,
+        FI_TAGGED = 1 << 3,
+        FI_RECV = 1 << 10,
+        FI_SEND = 1 << 11,
+        FI_MULTI_RECV = 1 << 16,
+        FI_REMOTE_CQ_DATA = 1 << 17,
+        FI_MORE = 1 << 18,
+        FI_PEEK = 1 << 19,
+        FI_COMPLETION = 1 << 24,
+        FI_INJECT = 1 << 25,
+        FI_INJECT_COMPLETE = 1 << 26,
+        FI_TRANSMIT_COMPLETE = 1 << 27,
+        FI_DELIVERY_COMPLETE = 1 << 28,
+        FI_LOCAL_COMM = 1 << 51,
+        FI_REMOTE_COMM = 1 << 52,
+        FI_DISCARD = 1 << 58,
+        FI_CLAIM = 1 << 59,
+        FI_DIRECTED_RECV = 1 << 59,
+        FI_SELECTIVE_COMPLETION = 1 << 59,
+        FI_SYMMETRIC = 1 << 59,
+        FI_ORDER_SAS = 1 << 8,
+        FI_ADDR_UNSPEC = u64::MAX,
+        FI_ADDR_NOTAVAIL = u64::MAX,
+    }
+    usize {
+        FI_CLASS_FABRIC = 1,
+        FI_CLASS_DOMAIN = 2,
+        FI_CLASS_EP = 3,
+        FI_CLASS_AV = 11,
+        FI_CLASS_CQ = 14,
+        FI_CLASS_CNTR = 15,
+    }
+    c_int {
+        FI_AV_UNSPEC = 0,
+        FI_AV_MAP = 1,
+        FI_AV_TABLE = 2,
+        FI_CQ_FORMAT_UNSPEC = 0,
+        FI_CQ_FORMAT_CONTEXT = 1,
+        FI_CQ_FORMAT_MSG = 2,
+        FI_CQ_FORMAT_DATA = 3,
+        FI_CQ_FORMAT_TAGGED = 4,
+        FI_ENABLE = 6,
+        FI_EP_UNSPEC = 0,
+        FI_EP_RDM = 3,
+        FI_OPT_ENDPOINT = 0,
+        FI_OPT_MIN_MULTI_RECV = 0,
+        FI_PROGRESS_AUTO = 1,
+        FI_PROGRESS_MANUAL = 2,
+        FI_RM_ENABLED = 2,
+        FI_THREAD_UNSPEC = 0,
+        FI_THREAD_SAFE = 1,
+        FI_WAIT_NONE = 0,
+        FI_WAIT_UNSPEC = 1,
+        FI_WAIT_YIELD = 5,
+        FI_ETOOSMALL = 257,
+        FI_EOPBADSTATE = 258,
+        FI_EAVAIL = 259,
+        FI_EBADFLAGS = 260,
+        FI_ETRUNC = 265,
+        FI_ENOAV = 267,
+    }
+}
