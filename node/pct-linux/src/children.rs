@@ -1,0 +1,59 @@
+//! The PCT's children: its ranks, and, since it is a subreaper, every process that they orphan.
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use std::fs;
+use std::mem::MaybeUninit;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+/// A child that has ended and is not yet reaped, so that its id, and its group's, are still its own.
+pub(crate) fn next_ended() -> Option<Pid> {
+    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+    // SAFETY: `waitid` fills in `info`, or leaves the zeros, which are a valid value whose process id is 0.
+    Pid::from_raw(unsafe {
+        libc::waitid(libc::P_ALL, 0, info.as_mut_ptr(), libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+        info.assume_init().si_pid()
+    })
+}
+
+/// Reaps a child that has ended, and returns what it and the children that it waited for used.
+pub(crate) fn reap(child: Pid) -> (ExitStatus, libc::rusage) {
+    let (mut status, mut usage) = (0, MaybeUninit::zeroed());
+    // SAFETY: both pointers are to live values of the right types, and zeros are a valid `rusage`.
+    let usage = unsafe {
+        libc::wait4(child.as_raw_pid(), &mut status, 0, usage.as_mut_ptr());
+        usage.assume_init()
+    };
+    (ExitStatus::from_raw(status), usage)
+}
+
+/// Kills and reaps every descendant, even one that left its process group. Each round's deaths orphan the next.
+pub(crate) fn kill_all() {
+    loop {
+        match process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) | Err(Errno::INTR) => continue,
+            Ok(None) => {}
+            Err(_) => return,
+        }
+        let mut children = list();
+        children.retain(|&child| process::kill_process(child, Signal::KILL).is_ok());
+        // What is left runs as another user, and is not ours to end.
+        if children.is_empty() {
+            return;
+        }
+        children.into_iter().for_each(|child| _ = reap(child));
+    }
+}
+
+fn list() -> Vec<Pid> {
+    let me = process::getpid().to_string();
+    let child = |entry: fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = fs::read(entry.path().join("stat")).ok()?;
+        // The name, in parentheses, may hold anything. After it come the state and the parent.
+        let parent = stat.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ').nth(2)?;
+        (parent == me.as_bytes()).then_some(pid)
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
+}

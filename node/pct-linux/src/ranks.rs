@@ -1,0 +1,137 @@
+//! A node's ranks, as Linux processes.
+
+use crate::children;
+use crate::handover::{Descriptors, Settings};
+use crate::heap::{self, SharedHeap};
+use crate::spawn::{self, Leader};
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::time::{Duration, Instant};
+use wire::ending::{Ending, RankEnd, Usage};
+use wire::job::Job;
+use wire::smartmap::{self, WITHOUT_PROCESS_VM};
+use wire::{NodeRanks, Rank};
+
+/// The ranks of a node. Dropping it leaves no process and no directory of theirs.
+#[derive(Debug)]
+pub(crate) struct Ranks {
+    settings: Settings,
+    /// The descriptors of those that have not started.
+    pub given: BTreeMap<Rank, Descriptors>,
+    running: HashMap<Pid, Running>,
+    heap: Option<SharedHeap>,
+}
+
+#[derive(Debug)]
+struct Running {
+    leader: Leader,
+    rank: Rank,
+    local: u32,
+    cpus: Vec<u32>,
+    started: Instant,
+}
+
+impl Ranks {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, given: BTreeMap::new(), running: HashMap::new(), heap: None }
+    }
+
+    /// As [`pct::Kernel::start`].
+    pub fn start(&mut self, job: &Job, node: NodeRanks) -> Result<(), String> {
+        let (settings, each) = (&self.settings, job.resources);
+        let needed = u64::from(node.count) * u64::from(each.cores);
+        if needed > settings.cores.into() {
+            return Err(pct::grants::Misfit::Cores { needed, present: settings.cores }.to_string());
+        }
+        let stack = spawn::stack_limit(each.stack)
+            .map_err(|hard| format!("-stack is more than the {} KiB that ulimit -H -s allows", hard >> 10))?;
+        let prepare = |rank| Some((rank, spawn::command(job, node, rank)?, self.given.remove(&rank)?));
+        let prepared: Option<Vec<_>> = node.ranks().map(prepare).collect();
+        let prepared = prepared.ok_or("a rank has no program, or no standard streams")?;
+
+        let create = || SharedHeap::create(node.count, settings.memory, each, settings.crowded);
+        self.heap = settings.smartmap.then(create).flatten();
+        let mut fallbacks = if heap::allows_process_vm() { vec![] } else { WITHOUT_PROCESS_VM.to_vec() };
+        fallbacks.retain(|(name, _)| job.environment.iter().all(|variable| variable.name != name.as_bytes()));
+
+        for (local, (rank, mut command, descriptors)) in (0..).zip(prepared) {
+            command.envs(fallbacks.iter().copied());
+            match &self.heap {
+                Some(heap) => command.env(smartmap::VARIABLE, heap.launch(local).to_string()),
+                None => command.env_remove(smartmap::VARIABLE),
+            };
+            let cpus = settings.cpus.iter().flatten().skip((local * each.cores) as usize).take(each.cores as usize);
+            let (cpus, started) = (cpus.copied().collect::<Vec<_>>(), Instant::now());
+            match Leader::start(command, descriptors, &cpus, stack, each.small_pages) {
+                Ok(leader) => _ = self.running.insert(leader.pid, Running { leader, rank, local, cpus, started }),
+                Err(error) => {
+                    self.finish();
+                    return Err(format!("it cannot make a process for rank {rank}: {error}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends `signal` to every rank, and to the processes that it started, so that it passes through a wrapper script.
+    pub fn signal(&self, signal: Signal) {
+        self.running.keys().for_each(|&group| _ = kill_process_group(group, signal));
+    }
+
+    /// A rank that has ended since the last call. The processes that it started are killed.
+    pub fn next_end(&mut self) -> Option<RankEnd> {
+        loop {
+            let child = children::next_ended()?;
+            match self.running.remove(&child) {
+                Some(running) => return Some(self.reap(child, running)),
+                None => _ = children::reap(child),
+            }
+        }
+    }
+
+    /// Takes back all that the job had.
+    pub fn finish(&mut self) {
+        self.signal(Signal::KILL);
+        self.running.clear();
+        children::kill_all();
+        self.heap = None;
+    }
+
+    fn reap(&self, child: Pid, running: Running) -> RankEnd {
+        _ = kill_process_group(child, Signal::KILL);
+        let (status, used) = children::reap(child);
+        let ending = match (running.leader.failure(), status.signal()) {
+            (Some(error), _) => {
+                Ending::NotLoaded { errno: error.raw_os_error().unwrap_or(0), cause: error.to_string() }
+            }
+            (None, Some(signal)) => Ending::Signaled { signal: signal as u8, fault: None },
+            (None, None) => Ending::Exited(status.code().unwrap_or_default() as u8),
+        };
+        let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        let heap = self.heap.as_ref().and_then(|heap| heap.report(running.local));
+        let usage = Usage {
+            cores: running.cpus,
+            elapsed: running.started.elapsed().as_nanos() as u64,
+            cpu_time: (time(used.ru_utime) + time(used.ru_stime)).as_nanos() as u64,
+            peak_memory: (used.ru_maxrss as u64) << 10,
+            page_size: heap.map_or(0, |heap| heap.page_size).max(rustix::param::page_size() as u64),
+            page_faults: (used.ru_minflt + used.ru_majflt) as u64,
+            heap,
+            ..Usage::default()
+        };
+        let refused_bytes = heap.and_then(|heap| heap.refused_bytes);
+        RankEnd { rank: running.rank, ending, usage, unimplemented: None, refused_bytes }
+    }
+}
+
+impl Drop for Ranks {
+    fn drop(&mut self) {
+        self.finish();
+        // Other nodes share these. The last to get here does so when no rank is left to write more.
+        self.settings.scratch.iter().for_each(|directory| _ = fs::remove_dir_all(OsStr::from_bytes(directory)));
+    }
+}

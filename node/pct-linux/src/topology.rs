@@ -1,0 +1,75 @@
+//! The host's processors, and which of them to use.
+
+use rustix::thread::{CpuSet, sched_getaffinity};
+use std::collections::BTreeMap;
+use std::{fs, io};
+
+/// A hardware thread. They sort so that neighbours share the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Thread {
+    package: u32,
+    /// The lowest thread of its core.
+    core: u32,
+    cpu: u32,
+}
+
+/// The processors that this process may run on.
+#[derive(Debug)]
+pub struct Topology(Vec<Thread>);
+
+impl Topology {
+    /// Reads the process's CPU set. Where `/sys` does not say otherwise, each processor is a core.
+    pub fn read() -> io::Result<Self> {
+        let allowed = sched_getaffinity(None)?;
+        let thread = |cpu: u32| {
+            let first_number = |file| {
+                let text = fs::read_to_string(format!("/sys/devices/system/cpu/cpu{cpu}/topology/{file}")).ok()?;
+                text.split([',', '-', '\n']).next()?.parse().ok()
+            };
+            let package = first_number("physical_package_id").unwrap_or(0);
+            Thread { package, core: first_number("thread_siblings_list").unwrap_or(cpu), cpu }
+        };
+        Ok(Self((0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).map(|cpu| thread(cpu as u32)).collect()))
+    }
+
+    /// Chooses `count` processors, neighbours next to each other, or `None` if there are too few.
+    ///
+    /// No core gives a second thread until each has given one.
+    pub fn choose(&self, count: usize) -> Option<Vec<u32>> {
+        let mut taken = BTreeMap::new();
+        let turn = |&thread: &Thread| (*taken.entry(thread.core).and_modify(|turn| *turn += 1).or_insert(0), thread);
+        let mut threads: Vec<(u32, Thread)> = self.0.iter().map(turn).collect();
+        threads.sort_unstable();
+        let mut chosen: Vec<_> = threads.get(..count)?.iter().map(|&(_, thread)| thread).collect();
+        chosen.sort_unstable();
+        Some(chosen.iter().map(|thread| thread.cpu).collect())
+    }
+}
+
+/// The NUMA node that all of `cpus` are on, if there is one and the host has others.
+pub(crate) fn numa_node(cpus: &[u32]) -> Option<u32> {
+    let online = fs::read_to_string("/sys/devices/system/node/online").ok()?;
+    online.contains([',', '-']).then_some(())?;
+    let node_of = |cpu: &u32| {
+        let mut entries = fs::read_dir(format!("/sys/devices/system/cpu/cpu{cpu}")).ok()?;
+        entries.find_map(|entry| entry.ok()?.file_name().to_str()?.strip_prefix("node")?.parse().ok())
+    };
+    let first = node_of(cpus.first()?)?;
+    cpus.iter().all(|cpu| node_of(cpu) == Some(first)).then_some(first)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_cores_come_first_however_threads_are_numbered() {
+        let host =
+            |core: fn(u32) -> u32| Topology((0..6).map(|cpu| Thread { package: 0, core: core(cpu), cpu }).collect());
+        let (adjacent, apart) = (host(|cpu| cpu & !1), host(|cpu| cpu % 3));
+        assert_eq!(adjacent.choose(3), Some(vec![0, 2, 4]));
+        assert_eq!(apart.choose(3), Some(vec![0, 1, 2]));
+        assert_eq!(apart.choose(6), Some(vec![0, 3, 1, 4, 2, 5]));
+        assert_eq!(apart.choose(7), None);
+    }
+}
