@@ -1,3 +1,9 @@
 //! Whole jobs, run through `yod` as a user runs them.
 
 pub mod support;
+
+mod endings;
+mod linux_nodes;
+mod options;
+mod placement;
+mod streams;

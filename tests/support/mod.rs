@@ -9,6 +9,7 @@
 
 mod compile;
 mod outcome;
+pub mod processes;
 mod yod;
 
 pub use compile::{Mpi, c, c_with, compile, mpi, mpi_with, repository};
@@ -25,4 +26,17 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Makes each of these functions, which take a value for `-os`, a test on each system.
+#[macro_export]
+macro_rules! on_both_systems {
+    ($($test:ident),+ $(,)?) => {
+        mod qk {
+            $(#[test] fn $test() { super::$test("qk") })+
+        }
+        mod linux {
+            $(#[test] fn $test() { super::$test("linux") })+
+        }
+    };
 }

@@ -1,1 +1,5 @@
-//! A lightweight operating system for compute nodes, and its launcher.
+//! The programs that users run on the service side. They carry the node image within them.
+
+mod image;
+mod units;
+pub mod yod;

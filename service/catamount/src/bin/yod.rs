@@ -1,3 +1,5 @@
 //! The launcher.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    catamount::yod::main()
+}

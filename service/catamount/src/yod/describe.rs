@@ -1,0 +1,106 @@
+//! Making the description of the job that goes to every node.
+
+use super::environment::Environment;
+use super::error::{Context, Error};
+use super::options::{Options, System};
+use super::program::Program;
+use super::scratch::Scratch;
+use crate::{image, units};
+use rustix::fs::Mode;
+use rustix::process::{self, Resource};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::SystemTime;
+use wire::control::Message;
+use wire::job::{self, Job, Resources, User, Value, Variable};
+use wire::{Bytes, JobId, Nid, RankMap};
+
+/// The least stack that a rank gets by default.
+const LEAST_STACK: u64 = 16 << 20;
+
+/// What stands for `ulimit -s unlimited` on qk, which backs a whole stack at once, unless nodes are small.
+const UNLIMITED_STACK: u64 = 256 << 20;
+
+/// What each rank gets.
+pub fn resources(options: &Options) -> Resources {
+    let limit = process::getrlimit(Resource::Stack);
+    let stack = options.stack.unwrap_or(match (options.system(), limit.current) {
+        (System::Qk, Some(soft)) => soft.max(LEAST_STACK),
+        (System::Qk, None) => options.memory.map_or(u64::MAX, |memory| memory / 32).clamp(LEAST_STACK, UNLIMITED_STACK),
+        (System::Linux, soft) => soft.unwrap_or(u64::MAX).max(LEAST_STACK).min(limit.maximum.unwrap_or(u64::MAX)),
+    });
+    Resources { cores: options.depth.unwrap_or(1), heap: options.heap, stack, small_pages: options.small_pages }
+}
+
+/// Who runs yod. Reading the mask changes it for a moment, so call this before there are other threads.
+pub fn user() -> Result<User, Error> {
+    let umask = process::umask(Mode::empty());
+    process::umask(umask);
+    let groups = process::getgroups().cannot("list the user's groups")?.iter().map(|group| group.as_raw()).collect();
+    Ok(User { uid: process::geteuid().as_raw(), gid: process::getegid().as_raw(), groups, umask: umask.bits() })
+}
+
+/// What a [`Job`] is made from.
+pub struct Parts<'a> {
+    /// What the user asked for.
+    pub options: &'a Options,
+    /// Which rank runs where.
+    pub map: &'a RankMap,
+    /// What they run.
+    pub program: &'a Program,
+    /// The environment that the user chose.
+    pub environment: Environment,
+    /// Whom they run as.
+    pub user: User,
+    /// The job's random number.
+    pub token: u64,
+    /// Its directories.
+    pub scratch: &'a Scratch,
+    /// Where the libraries are.
+    pub libraries: &'a Path,
+    /// The servers that MPI starts through.
+    pub pmi: &'a pmi::Server,
+}
+
+impl Parts<'_> {
+    /// The job, which is known to fit in a message.
+    pub fn into_job(mut self) -> Result<Job, Error> {
+        self.complete_environment();
+        let arguments = self.options.command.iter().map(bytes).collect();
+        let job = Job {
+            id: JobId(std::process::id()),
+            token: self.token,
+            map: self.map.clone(),
+            programs: vec![job::Program { path: bytes(&self.program.path), arguments }],
+            environment: self.environment.into_variables(),
+            directory: bytes(std::env::current_dir().cannot("find the current directory")?),
+            scratch: bytes(&self.scratch.files),
+            user: self.user,
+            resources: resources(self.options),
+            iod: Nid::SERVICE,
+            unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+        };
+        let len = wire::encode(&Message::Load(Box::new(job.clone()))).len();
+        if len > wire::MAX_MESSAGE {
+            let [len, most] = [len, wire::MAX_MESSAGE].map(|bytes| units::size(bytes as u64));
+            return Err(Error::launcher(format_args!("the arguments and environment take {len}; the limit is {most}")));
+        }
+        Ok(job)
+    }
+
+    fn complete_environment(&mut self) {
+        let environment = &mut self.environment;
+        environment.suggest(self.pmi.defaults());
+        environment.set(self.pmi.environment());
+        let scratch = self.scratch.files.as_os_str().as_bytes();
+        environment.set([Variable::new("YOD_NID", Value::Nid), Variable::text("TMPDIR", scratch)]);
+        if self.options.uses_smartmap() {
+            environment.preload(&self.libraries.join(image::SMARTMAP));
+        }
+    }
+}
+
+fn bytes(text: impl AsRef<OsStr>) -> Bytes {
+    Bytes::from(text.as_ref().as_bytes())
+}

@@ -1,0 +1,148 @@
+//! Feeding the job's state machine with what happens, and doing what it says.
+
+use super::job::{Action, Event, Progress, Record};
+use super::streams::Streams;
+use machine::network::Channel;
+use machine::{Machine, network};
+use nix::sys::signal::{Signal, raise};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+enum Input {
+    Event(Event),
+    /// The user has typed Ctrl-Z.
+    Suspend,
+    Drained {
+        mid_line: bool,
+    },
+}
+
+/// How the other threads tell the driver what happens.
+#[derive(Clone)]
+pub struct Inbox {
+    sender: Sender<Input>,
+    /// Forwarded calls go straight to iod, once there is one.
+    iod: Arc<OnceLock<iod::Server>>,
+}
+
+impl Inbox {
+    /// Passes on a signal that yod got.
+    pub fn signal(&self, signal: Signal) {
+        self.send(if signal == Signal::SIGTSTP { Input::Suspend } else { Input::Event(Event::Signal(signal as u8)) });
+    }
+
+    /// Passes on what happened to the machine.
+    pub fn machine(&self, event: machine::Event) {
+        use {machine::Event::*, network::Event::*};
+        match event {
+            Network(Message { from, channel: Channel::Control, bytes }) => self.event(match wire::decode(&bytes) {
+                Ok(message) => Event::Message(from, message),
+                Err(error) => Event::Down(from, error.to_string()),
+            }),
+            Network(Message { from, bytes, .. }) => _ = self.iod.get().map(|iod| iod.deliver(from, bytes)),
+            Network(Lost(nid)) => self.event(Event::Lost(nid)),
+            Down { nid, cause } => self.event(Event::Down(nid, cause)),
+        }
+    }
+
+    /// Passes on what a rank's MPI did.
+    pub fn mpi(&self, event: pmi::Event) {
+        self.event(match event {
+            pmi::Event::Initialised(rank) => Event::Initialised(rank),
+            pmi::Event::Finalised(rank) => Event::Finalised(rank),
+            pmi::Event::Aborted { rank, code, .. } => Event::Aborted(rank, code),
+            pmi::Event::Failed(cause) => Event::MpiFailed(cause),
+        });
+    }
+
+    /// Passes on `event`.
+    pub fn event(&self, event: Event) {
+        self.send(Input::Event(event));
+    }
+
+    fn send(&self, input: Input) {
+        // Once the driver has gone, nothing that happens matters.
+        _ = self.sender.send(input);
+    }
+}
+
+/// The loop that runs one job.
+pub struct Driver {
+    inbox: Inbox,
+    inputs: Receiver<Input>,
+    started: Instant,
+}
+
+/// How a job ended.
+pub struct End {
+    /// What happened.
+    pub record: Record,
+    /// Whether all output was written. If not, standard error may be stalled.
+    pub drained: bool,
+    /// Whether the ranks left a line of standard error unfinished.
+    pub mid_line: bool,
+}
+
+impl Driver {
+    /// A driver whose clock starts now. Events wait in it until [`Driver::run`].
+    pub fn new() -> Self {
+        let (sender, inputs) = mpsc::channel();
+        Self { inbox: Inbox { sender, iod: Arc::default() }, inputs, started: Instant::now() }
+    }
+
+    /// Its inbox.
+    pub fn inbox(&self) -> Inbox {
+        self.inbox.clone()
+    }
+
+    /// Has `server` serve the nodes' forwarded calls.
+    pub fn serve_io(&self, server: iod::Server) {
+        self.inbox.iod.get_or_init(|| server);
+    }
+
+    /// The time on its clock.
+    pub fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Runs the job to its end.
+    pub fn run(&self, mut progress: Progress, machine: &Machine, streams: Streams) -> End {
+        let (network, mut streams, mut drained) = (machine.sender(), Some(streams), None);
+        while !progress.is_done() {
+            let wait = progress.deadline().map_or(Duration::MAX, |deadline| deadline.saturating_sub(self.now()));
+            let event = match self.inputs.recv_timeout(wait) {
+                Ok(Input::Event(event)) => event,
+                Ok(Input::Suspend) => {
+                    machine.pause();
+                    _ = raise(Signal::SIGSTOP);
+                    machine.resume();
+                    continue;
+                }
+                Ok(Input::Drained { mid_line }) => {
+                    drained = Some(mid_line);
+                    Event::Drained
+                }
+                Err(_) => Event::Tick,
+            };
+            for action in progress.handle(event, self.now()) {
+                match action {
+                    Action::Send(to, message) => network.send(to, Channel::Control, wire::encode(&message)),
+                    Action::Release(rank) => _ = self.inbox.iod.get().map(|iod| iod.release(rank)),
+                    Action::Drain => {
+                        machine.stop();
+                        streams.take().into_iter().for_each(|streams| self.drain(streams));
+                    }
+                }
+            }
+        }
+        End { record: progress.into_record(), drained: drained.is_some(), mid_line: drained == Some(true) }
+    }
+
+    /// Drains on another thread, so that a signal is still heard if nobody reads the output.
+    fn drain(&self, streams: Streams) {
+        let inbox = self.inbox();
+        thread::spawn(move || inbox.send(Input::Drained { mid_line: streams.drain() }));
+    }
+}

@@ -1,0 +1,58 @@
+//! The ranks' environment.
+
+use super::options::Options;
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use wire::Bytes;
+use wire::job::{Value, Variable};
+
+/// Variables, each name once.
+#[derive(Debug)]
+pub struct Environment(BTreeMap<Bytes, Value>);
+
+impl Environment {
+    /// What the user chose: yod's own environment, and then `-setenv`.
+    pub fn of_user(options: &Options) -> Self {
+        let mut environment = Self(BTreeMap::new());
+        let inherited = std::env::vars_os().filter(|(name, _)| !pmi::belongs_to_another_launcher(name.as_bytes()));
+        environment.set(inherited.map(|(name, value)| Variable::text(name.into_vec(), value.into_vec())));
+        environment.set(options.setenv.iter().cloned());
+        environment.suggest(options.depth.map(|depth| Variable::text("OMP_NUM_THREADS", depth.to_string())));
+        environment
+    }
+
+    /// Sets `variables`, whatever they were.
+    pub fn set(&mut self, variables: impl IntoIterator<Item = Variable>) {
+        self.0.extend(variables.into_iter().map(|variable| (variable.name, variable.value)));
+    }
+
+    /// Sets those of `variables` that are not set.
+    pub fn suggest(&mut self, variables: impl IntoIterator<Item = Variable>) {
+        variables.into_iter().for_each(|variable| _ = self.0.entry(variable.name).or_insert(variable.value));
+    }
+
+    /// Preloads `library` after the user's own preloads, so that those see the program's calls first.
+    pub fn preload(&mut self, library: &Path) {
+        let mut list = match self.0.get(&Bytes::from(*b"LD_PRELOAD")) {
+            Some(Value::Text(theirs)) if !theirs.is_empty() => [theirs, &b":"[..]].concat(),
+            _ => Vec::new(),
+        };
+        list.extend(library.as_os_str().as_bytes());
+        self.set([Variable::text("LD_PRELOAD", list)]);
+    }
+
+    /// The variables that are the same for every rank.
+    pub fn texts(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.0.iter().filter_map(|(name, value)| match value {
+            Value::Text(text) => Some((OsStr::from_bytes(name), OsStr::from_bytes(text))),
+            _ => None,
+        })
+    }
+
+    /// The variables, by name.
+    pub fn into_variables(self) -> Vec<Variable> {
+        self.0.into_iter().map(|(name, value)| Variable { name, value }).collect()
+    }
+}

@@ -1,0 +1,182 @@
+//! Running a job. The nodes are started first, and everything else is done while they boot.
+
+use super::describe::{self, Parts};
+use super::driver::{Driver, End};
+use super::environment::Environment;
+use super::error::{Context, Error};
+use super::job::{Event, Progress};
+use super::options::{self, Options, System};
+use super::plan::{Host, Plan};
+use super::program::Program;
+use super::report::{self, Facts};
+use super::scratch::Scratch;
+use super::streams::Streams;
+use super::{say, signals, smartmap, verdict};
+use crate::{image, units};
+use machine::network::Channel;
+use machine::{Accel, Machine, Node, Qemu, host};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use wire::job::Job;
+use wire::{Rank, RankMap};
+
+/// yod holds both ends of a rank's two outputs and its PMI-1 socket, its input, and its PMIx connection.
+const DESCRIPTORS_A_RANK: u64 = 8;
+
+/// A node's socket and console, and what it is given at its start.
+const DESCRIPTORS_A_NODE: u64 = 4;
+
+const OTHER_DESCRIPTORS: u64 = 128;
+
+/// Runs the job, gives its message if it fails, and returns its status. An error means that it never started.
+pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
+    let driver = Driver::new();
+    let resources = describe::resources(options);
+    let nodes = plan.nodes(options.memory, resources, host).map_err(Error::launcher)?;
+    let program = Program::find(&options.command[0])?;
+    let create = |path| File::create(path).cannot(format_args!("write the report to {path:?}"));
+    let report = options.report.as_ref().map(create).transpose()?;
+    let user = describe::user()?;
+    raise_descriptor_limit(&plan.map)?;
+    let inbox = driver.inbox();
+    signals::listen(move |signal| inbox.signal(signal)).cannot("listen for signals")?;
+
+    let token = u64::from_ne_bytes(host::random().cannot("get random numbers")?);
+    let scratch = Scratch::name(options.system(), token);
+    let (machine, accel) = boot(options, &nodes, &scratch, &driver)?;
+    let environment = Environment::of_user(options);
+    let check = program.check_libraries(&environment);
+    scratch.create()?;
+    let libraries = image::unpack_libraries().cannot("unpack the ranks' libraries")?;
+    let pmi_job = pmi::Job {
+        map: plan.map.clone(),
+        scratch: scratch.shared_memory.clone(),
+        system: if options.system() == System::Qk { pmi::System::Qk } else { pmi::System::Linux },
+        provider_directory: libraries.clone(),
+        crowded: machine.is_crowded(),
+    };
+    let inbox = driver.inbox();
+    let pmi = pmi::Server::start(&pmi_job, move |event| inbox.mpi(event)).map_err(Error::launcher)?;
+    let (map, program, scratch, libraries, pmi) = (&plan.map, &program, &scratch, &libraries, &pmi);
+    let job = Parts { options, map, program, environment, user, token, scratch, libraries, pmi }.into_job()?;
+    check.finish()?;
+    let streams = connect(options, &job, &machine, pmi, &driver).cannot("give the ranks their streams")?;
+    if options.verbose {
+        say(format_args!("running {} as {}", program.path.display(), units::count(map.size(), "rank")));
+    }
+
+    let end = driver.run(Progress::new(job, options.time_limit, driver.now()), &machine, streams);
+
+    let mut error = verdict::explain(&end.record, map, resources.stack);
+    let smartmap = &smartmap::outcomes(options, &end.record, pmi);
+    let mut messages = Vec::new();
+    if options.verbose {
+        for (nid, console) in machine.consoles() {
+            messages.extend(console.iter().map(|line| format!("node {nid}: {line}")));
+        }
+        let unavailable: BTreeSet<_> = smartmap.values().flat_map(|outcome| &outcome.unavailable).collect();
+        messages.extend(unavailable.into_iter().map(|what| format!("not available: {what}")));
+    }
+    messages.extend(error.iter().map(|error| error.message.clone()));
+    if let Some(file) = report {
+        let (system, crowded, elapsed) = (options.system(), machine.is_crowded(), driver.now());
+        let facts = Facts { system, accel, crowded, nodes: &nodes, map, error: error.as_ref(), smartmap, elapsed };
+        if let Err(unwritten) = report::write(file, &facts, &end.record).cannot("write the report") {
+            messages.push(unwritten.message.clone());
+            error.get_or_insert(unwritten);
+        }
+    }
+    say_last(&messages, &end);
+    Ok(error.map_or(0, |error| error.status))
+}
+
+/// Starts the nodes, and says what runs them if they are virtual.
+fn boot(
+    options: &Options,
+    nodes: &[Node],
+    scratch: &Scratch,
+    driver: &Driver,
+) -> Result<(Machine, Option<Accel>), Error> {
+    let faults = options::variable("YOD_LINK_FAULTS", str::parse)?.unwrap_or_default();
+    let chosen = options::variable("YOD_ACCEL", str::parse)?;
+    let accel = (options.system() == System::Qk).then(|| chosen.unwrap_or_else(Accel::best));
+    let system = match accel {
+        Some(accel) => machine::System::Qk(Qemu::find(image::QK, accel).map_err(Error::launcher)?),
+        None => machine::System::Linux { smartmap: options.uses_smartmap(), scratch: scratch.on_host() },
+    };
+    let inbox = driver.inbox();
+    let machine = Machine::boot(&system, nodes, faults, move |event| inbox.machine(event)).cannot("boot the nodes")?;
+
+    if options.verbose {
+        let system = accel.map_or("linux".into(), |accel| format!("qk under {}", accel.name()));
+        for Node { nid, cores, memory } in nodes {
+            say(format_args!(
+                "node {nid} is {system}, with {} and {}",
+                units::count(*cores, "core"),
+                units::size(*memory)
+            ));
+        }
+        if machine.is_crowded() {
+            say("the nodes have more cores than this host, so ranks that wait will yield");
+        }
+    }
+    if !options.quiet && accel == Some(Accel::Tcg) && chosen.is_none() && io::stderr().is_terminal() {
+        say("this host has no KVM, so the nodes are emulated and slow; -os linux runs at full speed");
+    }
+    if !options.quiet && accel.is_none() && options.heap.is_some() && !options.uses_smartmap() {
+        say("on Linux nodes, -heap has no effect with -smartmap off");
+    }
+    Ok((machine, accel))
+}
+
+/// Gives each rank its standard streams and its PMI-1 socket: through iod on qk, and directly on Linux.
+fn connect(options: &Options, job: &Job, machine: &Machine, pmi: &pmi::Server, driver: &Driver) -> io::Result<Streams> {
+    let failures = driver.inbox();
+    let on_failure = move |errno| failures.event(Event::OutputFailed(errno));
+    let (streams, ends) = Streams::open(job.map.size(), options.label, on_failure)?;
+    let mut ranks = (0..).map(Rank).zip(ends).map(|(rank, [input, output, errors])| {
+        (rank, [input, output, errors, pmi.pmi1_socket(rank).expect("each rank's socket is taken once")])
+    });
+    match options.system() {
+        System::Qk => {
+            let network = machine.sender();
+            let send = move |to, bytes| network.send(to, Channel::Io, bytes);
+            let iod = iod::Server::start(iod::Config { map: job.map.clone() }, send)?;
+            for (rank, descriptors) in ranks {
+                (0..).zip(descriptors).for_each(|(number, descriptor)| iod.inherit(rank, number, descriptor));
+            }
+            driver.serve_io(iod);
+        }
+        System::Linux => {
+            job.map.nodes().try_for_each(|node| machine.give(node.nid, ranks.by_ref().take(node.count as usize)))?;
+        }
+    }
+    Ok(streams)
+}
+
+/// Ranks on Linux inherit the limit, so it rises only as far as needed.
+fn raise_descriptor_limit(map: &RankMap) -> Result<(), Error> {
+    let (ranks, nodes) = (u64::from(map.size()), u64::from(map.node_count()));
+    let needed = DESCRIPTORS_A_RANK * ranks + DESCRIPTORS_A_NODE * nodes + OTHER_DESCRIPTORS;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if let Some(most) = maximum.filter(|&most| most < needed) {
+        return Err(Error::launcher(format_args!("the job needs {needed} open files, and ulimit -H -n allows {most}")));
+    }
+    let current = current.map(|current| current.max(needed));
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).cannot("raise the limit on open files")?;
+    // Linux takes tens of milliseconds to enlarge a descriptor table that threads share, so have it done before then.
+    _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), needed as i32 - 1);
+    Ok(())
+}
+
+/// Gives `messages` on lines of their own, unless that would be to wait for a reader that yod has given up on.
+fn say_last(messages: &[String], end: &End) {
+    let has_room = || poll(&mut [PollFd::new(&io::stderr(), PollFlags::OUT)], Some(&Timespec::default())) == Ok(1);
+    if end.mid_line && !messages.is_empty() {
+        _ = writeln!(io::stderr());
+    }
+    messages.iter().take_while(|_| end.drained || has_room()).for_each(say);
+}

@@ -1,0 +1,97 @@
+//! yod: plans a job, boots nodes for it, loads it, carries its streams, and says how it ended.
+//!
+//! [`plan`] and [`job`] decide, and touch nothing. [`launch`] starts the nodes and the servers, and [`driver`] joins
+//! them to those decisions.
+
+mod describe;
+mod driver;
+mod environment;
+mod error;
+mod job;
+mod launch;
+mod options;
+mod plan;
+mod program;
+mod report;
+mod scratch;
+mod signals;
+mod smartmap;
+mod streams;
+mod symbols;
+mod verdict;
+
+use error::{Context, Error};
+use machine::host;
+use options::{Options, Request, Size, System};
+use plan::{Host, Plan, Wish};
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+use wire::Cores;
+
+/// As on the Cray XT.
+const QK_MEMORY_A_CORE: u64 = 2 << 30;
+
+/// Runs yod with this process's arguments.
+pub fn main() -> ExitCode {
+    if let Some(status) = machine::serve_if_node() {
+        return status;
+    }
+    match run() {
+        Ok(status) => status.into(),
+        Err(error) => {
+            say(&error.message);
+            error.status.into()
+        }
+    }
+}
+
+/// Returns the status of a job that was started, and has had its message, or else why none was.
+fn run() -> Result<u8, Error> {
+    let mut options = match Options::read(std::env::args_os().skip(1))? {
+        Request::Run(options) => options,
+        Request::Print(text) => return print(|out| out.write_all(text.as_bytes())),
+    };
+    options.add_environment()?;
+    let (available_memory, total_memory) = (host::available_memory(), host::total_memory());
+    let (max_node_cores, memory_a_core) = match options.system() {
+        System::Qk => (qk_abi::boot::MAX_CORES, QK_MEMORY_A_CORE),
+        // Nothing is set aside for a Linux node, so the nodes may as well count on all that there is.
+        System::Linux => (machine::MAX_LINUX_CORES, available_memory),
+    };
+    let host = Host { cores: host::cores(), max_node_cores, memory_a_core, available_memory, total_memory };
+    let wish = Wish {
+        size: options.size.unwrap_or(Size::Ranks(1)),
+        ranks_a_node: options.ranks_a_node,
+        depth: options.depth.unwrap_or(1),
+        nodes: options.nodes.as_ref(),
+    };
+    let plan = Plan::new(wish, host).map_err(Error::launcher)?;
+    if options.dry_run { print(|out| list_ranks(&plan, &options, out)) } else { launch::run(&options, &plan, host) }
+}
+
+fn list_ranks(plan: &Plan, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let program = options.command[0].display();
+    for node in plan.map.nodes() {
+        for rank in node.ranks() {
+            let Cores { first, count } = plan.cores(node, rank);
+            let rest = if count > 1 { format!("-{}", first.0 + count - 1) } else { String::new() };
+            writeln!(out, "rank {rank} nid {} cores {first}{rest} program {program}", node.nid)?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes an answer to standard output. A reader may stop when it has seen enough.
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<u8, Error> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).cannot("write to standard output"),
+        _ => Ok(0),
+    }
+}
+
+/// Writes a line of yod's own, in one piece. If standard error fails, there is nowhere to say so.
+fn say(message: impl Display) {
+    _ = io::stderr().write_all(format!("yod: {message}\n").as_bytes());
+}

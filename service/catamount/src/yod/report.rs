@@ -1,0 +1,185 @@
+//! What `-report` writes.
+//!
+//! These types are the format, so that a change to a message does not change it. Within one [`FORMAT`], fields are
+//! only ever added. What is not known is null: a rank's ending, for one, if its node failed.
+
+use super::error::Error;
+use super::job::Record;
+use super::options::System;
+use super::{signals, smartmap, verdict};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+use std::time::Duration;
+use wire::ending::{self, RankEnd};
+use wire::{Nid, RankMap};
+
+/// Raised when a field is removed or changes its meaning.
+const FORMAT: u32 = 1;
+
+/// What yod knows of a job beside its [`Record`].
+#[derive(Debug)]
+pub struct Facts<'a> {
+    /// What the nodes ran.
+    pub system: System,
+    /// What ran qk nodes.
+    pub accel: Option<machine::Accel>,
+    /// Whether the nodes had more cores than the host.
+    pub crowded: bool,
+    /// The nodes, in the order of the map.
+    pub nodes: &'a [machine::Node],
+    /// Which rank ran where.
+    pub map: &'a RankMap,
+    /// Why the job failed, if it did.
+    pub error: Option<&'a Error>,
+    /// What `libsmartmap` did for each rank.
+    pub smartmap: &'a BTreeMap<wire::Rank, smartmap::Outcome>,
+    /// The time since yod started.
+    pub elapsed: Duration,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    format: u32,
+    status: u8,
+    message: Option<&'a str>,
+    os: System,
+    accel: Option<&'static str>,
+    crowded: bool,
+    boot_seconds: Option<f64>,
+    elapsed_seconds: f64,
+    ranks: Vec<Rank<'a>>,
+    nodes: Vec<Node>,
+}
+
+#[derive(Serialize)]
+struct Rank<'a> {
+    rank: u32,
+    nid: u32,
+    cores: Option<&'a [u32]>,
+    ending: Option<Ending<'a>>,
+    elapsed_seconds: Option<f64>,
+    cpu_seconds: Option<f64>,
+    peak_memory_bytes: Option<u64>,
+    page_size: Option<u64>,
+    page_faults: Option<u64>,
+    forwarded_calls: Option<u64>,
+    interrupts: Option<u64>,
+    unimplemented_call: Option<&'a str>,
+    refused_bytes: Option<u64>,
+    smartmap: Option<&'a smartmap::Outcome>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Ending<'a> {
+    Exited { status: u8 },
+    Signaled { signal: u8, name: String, address: Option<u64>, place: Option<String>, stack_overflow: bool },
+    NotLoaded { cause: &'a str },
+}
+
+#[derive(Serialize)]
+struct Node {
+    nid: u32,
+    cores: u32,
+    memory_bytes: u64,
+    os_memory_bytes: Option<u64>,
+    kernel_heap_peak_bytes: Option<u64>,
+    fetched_bytes: Option<u64>,
+    portals: Option<Portals>,
+}
+
+#[derive(Serialize)]
+struct Portals {
+    sent: Flow,
+    received: Flow,
+    local: Flow,
+    system: Flow,
+    retransmitted_packets: u64,
+    rejected_packets: u64,
+}
+
+#[derive(Serialize)]
+struct Flow {
+    messages: u64,
+    bytes: u64,
+}
+
+/// Writes the report.
+pub fn write(to: impl Write, facts: &Facts<'_>, record: &Record) -> io::Result<()> {
+    // A Linux node shares its kernel with the host, so it cannot count what that kernel does.
+    let on_qk = facts.system == System::Qk;
+    let places = facts.map.nodes().flat_map(|node| node.ranks().map(move |rank| (rank, node.nid)));
+    let report = Report {
+        format: FORMAT,
+        status: facts.error.map_or(0, |error| error.status),
+        message: facts.error.map(|error| error.message.as_str()),
+        os: facts.system,
+        accel: facts.accel.map(machine::Accel::name),
+        crowded: facts.crowded,
+        boot_seconds: record.loaded_at.map(|at| at.as_secs_f64()),
+        elapsed_seconds: facts.elapsed.as_secs_f64(),
+        ranks: places.map(|(id, nid)| rank(id, nid, record.ends.get(&id), facts)).collect(),
+        nodes: facts.nodes.iter().map(|spec| node(spec, record.reports.get(&spec.nid).filter(|_| on_qk))).collect(),
+    };
+    let mut to = BufWriter::new(to);
+    serde_json::to_writer_pretty(&mut to, &report)?;
+    writeln!(to)?;
+    to.flush()
+}
+
+fn rank<'a>(rank: wire::Rank, nid: Nid, end: Option<&'a RankEnd>, facts: &Facts<'a>) -> Rank<'a> {
+    let usage = end.map(|end| &end.usage);
+    let seconds = |nanoseconds| Duration::from_nanos(nanoseconds).as_secs_f64();
+    Rank {
+        rank: rank.0,
+        nid: nid.0,
+        cores: usage.map(|usage| &usage.cores[..]),
+        ending: end.map(|end| ending(&end.ending)),
+        elapsed_seconds: usage.map(|usage| seconds(usage.elapsed)),
+        cpu_seconds: usage.map(|usage| seconds(usage.cpu_time)),
+        peak_memory_bytes: usage.map(|usage| usage.peak_memory),
+        page_size: usage.map(|usage| usage.page_size),
+        page_faults: usage.map(|usage| usage.page_faults),
+        forwarded_calls: usage.map(|usage| usage.forwarded_calls),
+        interrupts: usage.filter(|_| facts.system == System::Qk).map(|usage| usage.interrupts),
+        unimplemented_call: end.and_then(|end| end.unimplemented.as_deref()),
+        refused_bytes: end.and_then(|end| end.refused_bytes),
+        smartmap: facts.smartmap.get(&rank),
+    }
+}
+
+fn ending(ending: &ending::Ending) -> Ending<'_> {
+    match ending {
+        ending::Ending::Exited(status) => Ending::Exited { status: *status },
+        ending::Ending::NotLoaded { cause, .. } => Ending::NotLoaded { cause },
+        ending::Ending::Signaled { signal, fault } => Ending::Signaled {
+            signal: *signal,
+            name: signals::name(*signal),
+            address: fault.as_ref().map(|fault| fault.address),
+            place: fault.as_ref().map(verdict::place),
+            stack_overflow: fault.as_ref().is_some_and(|fault| fault.stack_overflow),
+        },
+    }
+}
+
+fn node(node: &machine::Node, report: Option<&ending::NodeReport>) -> Node {
+    let flow = |ending::Flow { messages, bytes }| Flow { messages, bytes };
+    let portals = |traffic: ending::Traffic| Portals {
+        sent: flow(traffic.sent),
+        received: flow(traffic.received),
+        local: flow(traffic.local),
+        system: flow(traffic.system),
+        retransmitted_packets: traffic.retransmitted,
+        rejected_packets: traffic.rejected,
+    };
+    Node {
+        nid: node.nid.0,
+        cores: node.cores,
+        memory_bytes: node.memory,
+        os_memory_bytes: report.map(|report| report.os_memory),
+        kernel_heap_peak_bytes: report.map(|report| report.kernel_heap_peak),
+        fetched_bytes: report.map(|report| report.fetched_bytes),
+        portals: report.map(|report| portals(report.traffic)),
+    }
+}

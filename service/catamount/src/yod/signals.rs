@@ -1,0 +1,32 @@
+//! The signals that yod passes on, taken as events by a thread of their own.
+
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use std::{io, thread};
+
+/// `SIGSEGV`, or `signal 40`.
+pub fn name(signal: u8) -> String {
+    Signal::try_from(i32::from(signal)).map_or_else(|_| format!("signal {signal}"), |signal| signal.to_string())
+}
+
+/// Blocks the signals that yod passes on, and `SIGTSTP`, and calls `on_signal` for each that comes.
+///
+/// Threads inherit the block, so call this before there are any. `SIGTTIN` is blocked too, so that reading the
+/// terminal from the background fails rather than stopping the job.
+pub fn listen(on_signal: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
+    use Signal::*;
+    let mut wanted = SIGHUP | SIGINT | SIGQUIT | SIGTERM | SIGUSR1 | SIGUSR2 | SIGTSTP;
+    // SAFETY: no handler is installed, only the two built-in actions.
+    unsafe {
+        // A parent can leave this one ignored, and then children could not be waited for.
+        signal(SIGCHLD, SigHandler::SigDfl)?;
+        // Under `nohup`, a hang-up must not reach the ranks either.
+        match signal(SIGHUP, SigHandler::SigIgn)? {
+            SigHandler::SigIgn => wanted.remove(SIGHUP),
+            _ => _ = signal(SIGHUP, SigHandler::SigDfl)?,
+        }
+    }
+    let blocked: SigSet = wanted | SIGTTIN;
+    blocked.thread_block()?;
+    let wait = move || std::iter::from_fn(|| wanted.wait().ok()).for_each(on_signal);
+    thread::Builder::new().name("signals".into()).spawn(wait).map(drop)
+}

@@ -1,0 +1,139 @@
+//! The status and the one message that a failed job ends with.
+
+use super::error::{Error, errno_text, plain, status};
+use super::job::{BOOT_LIMIT, Failure, Record};
+use super::{signals, symbols};
+use crate::units::size;
+use wire::ending::{Ending, Fault, RankEnd};
+use wire::{Rank, RankMap};
+
+/// Explains what went wrong first, if anything did. Ranks had `stack` bytes of stack.
+pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
+    let of_rank = |rank: &Rank, status: u8, what: &str| {
+        let node = map.node_of(*rank).map(|node| format!(" (node {})", node.nid)).unwrap_or_default();
+        let hints = record.ends.get(rank).map(|end| hints(end, record)).unwrap_or_default();
+        Error::new(status, format_args!("rank {rank}{node} {what}{hints}"))
+    };
+    Some(match record.failure.as_ref()? {
+        Failure::Ended(rank) => {
+            let (status, what) = ending(&record.ends[rank], record, stack);
+            of_rank(rank, status, &what)
+        }
+        Failure::Aborted(rank, code) => {
+            of_rank(rank, (*code as u8).max(status::FAILED), &format!("called MPI_Abort with code {code}"))
+        }
+        Failure::NotFinalised(rank) => of_rank(rank, status::FAILED, "exited without calling MPI_Finalize"),
+        Failure::NotInitialised(rank) => {
+            of_rank(rank, status::FAILED, "exited without calling MPI_Init, where other ranks wait for it")
+        }
+        Failure::Mpi(cause) => Error::launcher(cause),
+        Failure::Refused(nid, cause) => Error::launcher(format_args!("node {nid} cannot run the job: {cause}")),
+        Failure::Down(nid, cause) => Error::launcher(format_args!("node {nid} failed: {cause}")),
+        Failure::Lost(nid) => Error::launcher(format_args!("node {nid} stopped answering")),
+        Failure::NotBooted(nid) => Error::launcher(format_args!(
+            "node {nid} did not boot within {} seconds; -v shows its console",
+            BOOT_LIMIT.as_secs()
+        )),
+        Failure::TimeLimit(limit) => Error::new(
+            status::TIME_LIMIT,
+            format_args!("the job reached its time limit of {} s; raise it with -tlimit", limit.as_secs_f64()),
+        ),
+        Failure::Interrupted(signal) => {
+            Error::new(status::signaled(*signal), format_args!("the job was ended by {}", signals::name(*signal)))
+        }
+        Failure::Output(libc::EPIPE) => {
+            Error::new(status::signaled(libc::SIGPIPE as u8), "the job was ended because its output was closed")
+        }
+        Failure::Output(errno) => {
+            Error::launcher(format_args!("cannot write the job's output: {}", errno_text(*errno)))
+        }
+    })
+}
+
+fn ending(end: &RankEnd, record: &Record, stack: u64) -> (u8, String) {
+    match &end.ending {
+        Ending::Exited(status) => (*status, format!("exited with status {status}")),
+        Ending::NotLoaded { errno, cause } => {
+            let status = if *errno == libc::ENOENT { status::NOT_FOUND } else { status::CANNOT_LOAD };
+            (status, format!("cannot start its program: {}", plain(cause)))
+        }
+        Ending::Signaled { signal, fault } => {
+            let name = signals::name(*signal);
+            let what = match fault {
+                Some(fault) if fault.stack_overflow => {
+                    format!("overflowed its {} stack in {}; raise it with -stack", size(stack), place(fault))
+                }
+                Some(fault) => format!("was killed by {name} at address {:#x} in {}", fault.address, place(fault)),
+                None if record.passed_on.contains(signal) => format!("was killed by {name}, which yod passed on"),
+                // A Linux node does not learn where a rank faulted. But one that never held that much had stack left.
+                None if i32::from(*signal) == libc::SIGSEGV && end.usage.peak_memory >= stack => {
+                    format!("was killed by {name}; if it overflowed its {} stack, raise it with -stack", size(stack))
+                }
+                None => format!("was killed by {name}"),
+            };
+            (status::signaled(*signal), what)
+        }
+    }
+}
+
+/// Where the faulting instruction is.
+pub fn place(fault: &Fault) -> String {
+    match &fault.code {
+        Some((file, offset)) => symbols::describe(file, *offset),
+        None => format!("code at {:#x}", fault.pc),
+    }
+}
+
+/// What the node denied the rank before it failed, since that is often the true cause.
+fn hints(end: &RankEnd, record: &Record) -> String {
+    if matches!(end.ending, Ending::Signaled { signal, .. } if record.passed_on.contains(&signal)) {
+        return String::new();
+    }
+    let memory = end.refused_bytes.map(|bytes| {
+        format!("; earlier it was refused {} of memory, which more -mem or -heap would give it", size(bytes))
+    });
+    let call =
+        end.unimplemented.as_ref().map(|call| format!("; earlier it called {call}, which qk does not implement"));
+    memory.into_iter().chain(call).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use wire::{Bytes, Nid, Run};
+
+    fn verdict(failure: Failure, end: Option<RankEnd>) -> (u8, String) {
+        let map = RankMap::try_from(vec![Run { first: Nid(0), nodes: 2, ranks_a_node: 2, program: 0 }]).unwrap();
+        let ends = end.into_iter().map(|end| (end.rank, end)).collect();
+        let error = explain(&Record { failure: Some(failure), ends, ..Record::default() }, &map, 16 << 20).unwrap();
+        (error.status, error.message)
+    }
+
+    fn end(ending: Ending) -> RankEnd {
+        RankEnd { rank: Rank(3), ending, usage: Default::default(), unimplemented: None, refused_bytes: None }
+    }
+
+    #[test]
+    fn a_crash_says_where_and_an_overflow_says_what_to_do() {
+        let crash = |stack_overflow| {
+            let code = Some((Bytes::from(*b"/gone/a.out"), 0x4c));
+            let fault = Some(Fault { address: 8, pc: 0x40004c, code, stack_overflow });
+            verdict(Failure::Ended(Rank(3)), Some(end(Ending::Signaled { signal: 11, fault })))
+        };
+        assert_eq!(crash(false), (139, "rank 3 (node 1) was killed by SIGSEGV at address 0x8 in a.out+0x4c".into()));
+        assert_eq!(crash(true).1, "rank 3 (node 1) overflowed its 16 MiB stack in a.out+0x4c; raise it with -stack");
+    }
+
+    #[test]
+    fn what_was_denied_is_mentioned() {
+        let end =
+            RankEnd { unimplemented: Some("acct".into()), refused_bytes: Some(3 << 30), ..end(Ending::Exited(2)) };
+        let (status, message) = verdict(Failure::Ended(Rank(3)), Some(end));
+        assert!(status == 2 && message.contains("refused 3 GiB") && message.contains("called acct"), "{message}");
+    }
+
+    #[test]
+    fn an_abort_never_reads_as_success() {
+        assert_eq!([7, -1, 256, 0].map(|code| verdict(Failure::Aborted(Rank(0), code), None).0), [7, 255, 1, 1]);
+    }
+}

@@ -1,0 +1,110 @@
+//! Nodes that are processes of the host's Linux.
+
+use crate::support::{Mpi, Yod, c, c_with, compile, processes, wait_until};
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use std::path::Path;
+
+fn allowed_cpus() -> Vec<usize> {
+    let allowed = sched_getaffinity(None).unwrap();
+    (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
+}
+
+/// The processors that each rank may run on.
+fn cpus_of_ranks(words: &str) -> Vec<Vec<usize>> {
+    let job = Yod::new(&format!("-os linux {words}")).arg(c("rank")).arg("place").run();
+    let cpus = |line: &str| line.split(' ').skip(2).map(|cpu| cpu.parse().unwrap()).collect();
+    job.assert_success().stdout.lines().map(cpus).collect()
+}
+
+/// The ids that `rank.c` printed when it was ready.
+fn pids(output: &str) -> Vec<Pid> {
+    output.lines().filter_map(|line| Pid::from_raw(line.strip_prefix("ready ")?.parse().ok()?)).collect()
+}
+
+#[test]
+fn the_example_runs_with_both_mpis_on_one_node_and_on_several() {
+    for library in Mpi::ALL {
+        for (words, ranks) in [("-sz 2", 2), ("-sz 5 -VN2", 5), ("-sz 2 -smartmap off", 2)] {
+            let job =
+                Yod::new(&format!("-os linux {words}")).arg(compile(library.compiler(), "examples/pi.c", &[])).run();
+            assert_eq!(job.assert_success().stdout.matches(&format!(" of {ranks} on ")).count(), ranks, "{job}");
+            assert!(job.stdout.contains(": correct") && job.stderr.is_empty(), "{job}");
+        }
+    }
+}
+
+#[test]
+fn ranks_of_all_nodes_get_processors_of_their_own() {
+    let allowed = allowed_cpus();
+    let ranks = allowed.len().min(4);
+    let mut cpus = cpus_of_ranks(&format!("-sz {ranks} -SN")).concat();
+    cpus.sort_unstable();
+    assert!(cpus.len() == ranks && cpus.windows(2).all(|pair| pair[0] != pair[1]), "{cpus:?}");
+    assert!(cpus.iter().all(|cpu| allowed.contains(cpu)), "{cpus:?}");
+}
+
+#[test]
+fn ranks_stay_within_the_set_that_yod_was_given() {
+    let last = *allowed_cpus().last().unwrap();
+    let mut only = CpuSet::new();
+    only.set(last);
+    // The set is this thread's, which no other test runs on.
+    let confined = std::thread::spawn(move || {
+        sched_setaffinity(None, &only).unwrap();
+        [cpus_of_ranks("-sz all"), cpus_of_ranks("-sz 3")].concat()
+    });
+    assert_eq!(confined.join().unwrap(), [[last]; 4]);
+}
+
+#[test]
+fn nothing_is_left_however_the_job_ends() {
+    for signal in [None, Some(Signal::INT), Some(Signal::TERM), Some(Signal::KILL)] {
+        let yod = Yod::new("-os linux -sz 2 -SN").arg(c("rank")).arg("litter").args(signal.map(|_| "wait"));
+        let mut running = yod.spawn();
+        let output = running.wait_for("ready", 4);
+        signal.into_iter().for_each(|signal| running.signal(signal));
+        assert_eq!(running.finish().status, signal.map_or(0, |signal| 128 + signal.as_raw()));
+
+        let directories: Vec<_> = output.lines().filter_map(|line| line.strip_prefix("directory ")).collect();
+        assert_eq!((pids(&output).len(), directories.len()), (4, 4), "{output}");
+        let is_clean = || {
+            !pids(&output).into_iter().any(processes::is_alive) && !directories.iter().any(|at| Path::new(at).exists())
+        };
+        if signal == Some(Signal::KILL) {
+            wait_until("the nodes have cleaned up", is_clean);
+        }
+        assert!(is_clean(), "after {signal:?}:\n{output}");
+    }
+}
+
+#[test]
+fn suspending_yod_suspends_the_ranks() {
+    let mut running = Yod::new("-os linux").arg(c("rank")).arg("wait").spawn();
+    let rank = pids(&running.wait_for("\n", 1))[0];
+    running.signal(Signal::TSTP);
+    wait_until("both have stopped", || processes::is_stopped(rank) && processes::is_stopped(running.pid()));
+    running.signal(Signal::CONT);
+    wait_until("the rank goes on", || !processes::is_stopped(rank));
+    kill_process(rank, Signal::TERM).unwrap();
+    running.finish().assert_failure(143, &["rank 0 (node 0) was killed by SIGTERM"]);
+}
+
+#[test]
+fn libsmartmap_is_preloaded_after_the_users_libraries_unless_it_is_off() {
+    let preloads = |words: &str| {
+        let yod = Yod::new(&format!("-os linux -setenv LD_PRELOAD=libm.so.6 {words}"));
+        yod.arg(c("rank")).args(["getenv", "LD_PRELOAD"]).run().assert_success().stdout.clone()
+    };
+    let both = preloads("");
+    assert!(both.starts_with("libm.so.6:/") && both.ends_with("/libsmartmap.so\n"), "{both}");
+    assert_eq!(preloads("-smartmap off"), "libm.so.6\n");
+}
+
+#[test]
+fn what_a_static_program_goes_without_is_said() {
+    let job = Yod::new("-os linux -v -sz 2").arg(c_with("rank", &["-static"])).arg("place").run();
+    assert_eq!(job.assert_success().stderr.matches("not available: libsmartmap").count(), 1, "{job}");
+    let report = job.report();
+    assert!(report["ranks"][1]["smartmap"]["unavailable"][0].as_str().unwrap().contains("statically"), "{report:#}");
+}

@@ -1,0 +1,24 @@
+/* Rank 1 leaves an MPI job in the way that the argument names, while the others wait for it. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int main(int argc, char **argv)
+{
+    const char *how = argc > 1 ? argv[1] : "";
+    int leaves = atoi(getenv("PMI_RANK")) == 1;
+
+    if (leaves && strcmp(how, "before") == 0)
+        return EXIT_SUCCESS;
+    MPI_Init(&argc, &argv);
+    if (leaves && strcmp(how, "abort") == 0) {
+        fputs("last words", stderr);
+        MPI_Abort(MPI_COMM_WORLD, 42);
+    }
+    if (leaves)
+        return EXIT_SUCCESS;
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Finalize();
+    return EXIT_SUCCESS;
+}
