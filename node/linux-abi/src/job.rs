@@ -2,6 +2,7 @@
 
 use crate::memory::Allocator;
 use crate::platform::Platform;
+use crate::remote::Remote;
 use alloc::sync::Arc;
 use qk_abi::pct::Grants;
 use wire::Nid;
@@ -11,20 +12,34 @@ pub struct Job {
     platform: Arc<dyn Platform>,
     description: wire::job::Job,
     pool: Arc<Allocator>,
+    remote: Remote,
 }
 
 impl Job {
     /// Starts every local rank. It never waits: each rank loads itself, on its own thread.
     pub fn start(platform: Arc<dyn Platform>, description: wire::job::Job, grants: &Grants) -> Arc<Job> {
         let pool = Allocator::new(platform.clone(), &grants.pool);
-        Arc::new(Job { platform, description, pool })
+        let remote = Remote::new(platform.clone(), description.iod, pool.clone());
+        Arc::new(Job { platform, description, pool, remote })
     }
 
     /// Sends `signal` to every local rank.
     pub fn signal(&self, _signal: u8) {}
 
     /// Takes an I/O message. It never waits.
-    pub fn deliver(&self, _from: Nid, _message: &[u8]) {}
+    pub fn deliver(&self, from: Nid, message: &[u8]) {
+        self.remote.deliver(from, message);
+    }
+
+    /// The bytes of programs and mapped files that the node has fetched.
+    pub fn fetched_bytes(&self) -> u64 {
+        self.remote.fetched_bytes()
+    }
+
+    /// The way to the host's files and sockets.
+    pub fn remote(&self) -> &Remote {
+        &self.remote
+    }
 
     /// The kernel.
     pub fn platform(&self) -> &Arc<dyn Platform> {

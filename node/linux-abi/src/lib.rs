@@ -17,6 +17,7 @@ pub mod memory;
 pub mod platform;
 pub mod process;
 mod rank;
+pub mod remote;
 pub mod signal;
 pub mod syscall;
 mod task;

@@ -1,7 +1,7 @@
 //! The frames of one grant: a rank's share, or the job's pool.
 
 use crate::platform::Platform;
-use alloc::sync::Arc;
+use alloc::sync::{Arc, Weak};
 use core::ops::Range;
 use qk_abi::layout::{LARGE_PAGE, PAGE};
 use qk_abi::pct::{Extent, Phys};
@@ -13,6 +13,13 @@ pub struct Allocator {
     platform: Arc<dyn Platform>,
     total: u64,
     free: spin::Mutex<Free>,
+    cache: spin::Once<Weak<dyn Reclaim>>,
+}
+
+/// What keeps frames that it can do without.
+pub trait Reclaim: Send + Sync {
+    /// Gives some back, without waiting. False if it has none to spare.
+    fn release_some(&self) -> bool;
 }
 
 #[derive(Default)]
@@ -51,13 +58,25 @@ impl Allocator {
         let whole: RangeSet<u64> = grant.iter().filter(|extent| extent.len > 0).map(|&extent| span(extent)).collect();
         let total = whole.iter().map(|range| range.end - range.start).sum();
         let free = Free { fresh: whole.clone(), whole, ..Free::default() };
-        Arc::new(Self { platform, total, free: spin::Mutex::new(free) })
+        Arc::new(Self { platform, total, free: spin::Mutex::new(free), cache: spin::Once::new() })
     }
 
     /// How much is in use.
     pub fn usage(&self) -> Usage {
         let free = self.free.lock();
         Usage { total: self.total, used: free.used, peak: free.peak }
+    }
+
+    /// Names the one cache that is to give frames back when too few are free.
+    pub fn reclaim_from(&self, cache: Weak<dyn Reclaim>) {
+        self.cache.call_once(|| cache);
+    }
+
+    /// Whether `bytes` are free, once the cache has given what it must.
+    pub(super) fn make_room(&self, bytes: u64) -> bool {
+        let release = || self.cache.get().and_then(Weak::upgrade).is_some_and(|cache| cache.release_some());
+        while bytes > 0 && (bytes > self.usage().free() || self.platform.heap_is_low()) && release() {}
+        bytes <= self.usage().free()
     }
 
     pub(super) fn platform(&self) -> &dyn Platform {

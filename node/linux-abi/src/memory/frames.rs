@@ -46,7 +46,7 @@ impl Frames {
             return Ok(());
         }
         let range = range.start - range.start % PAGE..range.end.checked_next_multiple_of(PAGE).ok_or(Errno::NOMEM)?;
-        if range.end - range.start - self.bytes_in(range.clone()) > self.allocator.usage().free() {
+        if !self.allocator.make_room(range.end - range.start - self.bytes_in(range.clone())) {
             return Err(Errno::NOMEM);
         }
         let mut at = range.start;

@@ -3,5 +3,5 @@
 mod allocator;
 mod frames;
 
-pub use allocator::{Allocator, Usage};
+pub use allocator::{Allocator, Reclaim, Usage};
 pub use frames::{Frames, Pages};

@@ -1,0 +1,99 @@
+//! Listing the host's directories.
+
+use super::client::Opening;
+use super::regular::advance;
+use crate::files::{Entry, Seek};
+use crate::wait::Mutex;
+use crate::{Task, errno::Errno};
+use core::ffi::CStr;
+use wire::io::{Answer, FileOp};
+use zerocopy::{FromBytes, Immutable, KnownLayout};
+
+/// The bytes of entries in one request: what glibc's `readdir` takes at a time, so nothing is asked for twice.
+const BATCH: usize = 32 << 10;
+
+/// A directory. The node keeps no entries, only its place among them.
+#[derive(Default)]
+pub struct Directory(Mutex<Place>);
+
+#[derive(Default)]
+struct Place {
+    position: u64,
+    at_end: bool,
+}
+
+/// `struct linux_dirent64`, up to the name.
+#[derive(FromBytes, Immutable, KnownLayout)]
+#[repr(C, packed)]
+struct Header {
+    inode: u64,
+    next: u64,
+    len: u16,
+    kind: u8,
+}
+
+/// The first entry of `records`, and the rest of them.
+fn split_entry(records: &[u8]) -> Option<(Entry<'_>, &[u8])> {
+    let (header, _) = Header::read_from_prefix(records).ok()?;
+    let (record, rest) = records.split_at_checked(header.len.into())?;
+    let name = CStr::from_bytes_until_nul(record.get(size_of::<Header>()..)?).ok()?.to_bytes();
+    Some((Entry { inode: header.inode, next: header.next, kind: header.kind, name }, rest))
+}
+
+impl Directory {
+    /// `lseek(2)`.
+    pub fn seek(&self, task: &Task, to: Seek) -> Result<u64, Errno> {
+        let mut place = self.0.lock(task)?;
+        let position = match to {
+            Seek::Start(offset) => advance(0, offset)?,
+            Seek::Current(distance) => advance(place.position, distance)?,
+            Seek::End(_) | Seek::Data(_) | Seek::Hole(_) => return Err(Errno::INVAL),
+        };
+        *place = Place { position, at_end: false };
+        Ok(position)
+    }
+
+    /// As [`File::list`](crate::files::File::list).
+    pub fn list(&self, task: &Task, opening: &Opening, accept: &mut dyn FnMut(Entry) -> bool) -> Result<(), Errno> {
+        let mut place = self.0.lock(task)?;
+        if place.at_end {
+            return Ok(());
+        }
+        let permit = opening.client.reserve(task, BATCH)?;
+        let op = FileOp::List { position: place.position, len: BATCH as u32 };
+        let (records, last, _permit) = opening.call(task, op, |answer| match answer {
+            Answer::Entries { last, records } if records.len() <= BATCH => Ok((records.to_vec(), last, permit)),
+            _ => Err(Errno::IO),
+        })?;
+        let mut rest = &records[..];
+        while !rest.is_empty() {
+            let (entry, after) = split_entry(rest).ok_or(Errno::IO)?;
+            if !accept(entry) {
+                return Ok(());
+            }
+            (place.position, rest) = (entry.next, after);
+        }
+        place.at_end = last;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use alloc::vec::Vec;
+
+    fn record(len: u16, name: &[u8]) -> Vec<u8> {
+        [&7u64.to_le_bytes()[..], &9u64.to_le_bytes(), &len.to_le_bytes(), &[8], name].concat()
+    }
+
+    #[test]
+    fn a_record_is_believed_only_within_its_bytes() {
+        let whole = record(24, b"a\xff\0\0\0more");
+        let (entry, rest) = split_entry(&whole).unwrap();
+        assert_eq!((entry.inode, entry.next, entry.kind, entry.name, rest), (7, 9, 8, &b"a\xff"[..], &b"more"[..]));
+        for bad in [record(0, b"name\0"), record(200, b"name\0"), record(24, b"names"), whole[..10].to_vec()] {
+            assert!(split_entry(&bad).is_none());
+        }
+    }
+}

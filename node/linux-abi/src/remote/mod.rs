@@ -1,0 +1,132 @@
+//! Forwarded I/O: the host's files, streams and sockets, reached through iod ([`wire::io`]).
+
+mod ahead;
+mod budget;
+mod cache;
+mod client;
+mod directory;
+mod file;
+mod inbox;
+mod ioctl;
+mod leases;
+mod regular;
+mod socket;
+mod stream;
+
+use crate::files::{At, Change, Creation, Description, File, FileSystem, OpenFlags, Stat, StatFs};
+use crate::memory::Allocator;
+use crate::platform::Platform;
+use crate::{Task, errno::Errno};
+use alloc::{sync::Arc, vec::Vec};
+use client::{Client, answer};
+use core::any::Any;
+use file::HostFile;
+use wire::Nid;
+use wire::io::{Call, INHERITED, Location, PathOp, data};
+
+/// A job's way to the service side.
+pub struct Remote(Arc<Client>);
+
+impl Remote {
+    /// A way to the iod on node `iod`, with its caches in `pool`.
+    pub fn new(platform: Arc<dyn Platform>, iod: Nid, pool: Arc<Allocator>) -> Self {
+        Self(Client::new(platform, iod, pool))
+    }
+
+    /// Takes a message from the network. It never waits.
+    pub fn deliver(&self, from: Nid, message: &[u8]) {
+        self.0.deliver(from, message);
+    }
+
+    /// The bytes of programs and mapped files that the node has fetched.
+    pub fn fetched_bytes(&self) -> u64 {
+        self.0.cache.fetched_bytes()
+    }
+
+    /// Gives the first process of a rank the descriptors that it starts with.
+    pub fn inherit(&self, task: &Task) -> Result<(), Errno> {
+        let asked: Vec<_> = (0..INHERITED).map(|fd| HostFile::start_open(&self.0, task, Call::Inherit(fd))).collect();
+        for (fd, pending) in (0..).zip(asked) {
+            match pending.wait(task) {
+                Ok(file) => {
+                    let flags = file.flags();
+                    task.files().insert_at(fd, Description::new(file, flags, []), false)?;
+                }
+                Err(Errno::BADF) => {}
+                Err(errno) => return Err(errno),
+            }
+        }
+        Ok(())
+    }
+
+    /// Does an operation that changes names or attributes.
+    fn alter(&self, task: &Task, at: At, op: PathOp) -> Result<(), Errno> {
+        let outcome = self.0.call(task, Call::Path(locate(at)?, op), answer::done);
+        self.0.leases.note_alteration();
+        outcome
+    }
+}
+
+fn locate(at: At<'_>) -> Result<Location<'_>, Errno> {
+    let handle = |file: &dyn File| (file as &dyn Any).downcast_ref().map(HostFile::handle).ok_or(Errno::XDEV);
+    Ok(Location { directory: at.directory.map(handle).transpose()?, path: data(at.path) })
+}
+
+impl FileSystem for Remote {
+    fn open(&self, task: &Task, at: At, flags: OpenFlags, creation: Creation) -> Result<Arc<dyn File>, Errno> {
+        let call = Call::Path(locate(at)?, PathOp::Open { flags: flags.bits(), creation });
+        let opened = HostFile::start_open(&self.0, task, call).wait_or_cancel(&self.0, task);
+        if flags.intersects(OpenFlags::CREAT | OpenFlags::TRUNC) {
+            self.0.leases.note_alteration();
+        }
+        Ok(opened?)
+    }
+
+    fn stat(&self, task: &Task, at: At, follow: bool) -> Result<Stat, Errno> {
+        Ok(self.0.call(task, Call::Path(locate(at)?, PathOp::Stat { follow }), answer::status)?.stat)
+    }
+
+    fn stat_fs(&self, task: &Task, at: At) -> Result<StatFs, Errno> {
+        self.0.call(task, Call::Path(locate(at)?, PathOp::StatFs), answer::file_system)
+    }
+
+    fn access(&self, task: &Task, at: At, mode: u32, follow: bool) -> Result<(), Errno> {
+        self.0.call(task, Call::Path(locate(at)?, PathOp::Access { mode, follow }), answer::done)
+    }
+
+    fn read_link(&self, task: &Task, at: At) -> Result<Vec<u8>, Errno> {
+        self.0.call(task, Call::Path(locate(at)?, PathOp::ReadLink), answer::path)
+    }
+
+    fn make_directory(&self, task: &Task, at: At, creation: Creation) -> Result<(), Errno> {
+        self.alter(task, at, PathOp::MakeDirectory(creation))
+    }
+
+    fn make_fifo(&self, task: &Task, at: At, creation: Creation) -> Result<(), Errno> {
+        self.alter(task, at, PathOp::MakeFifo(creation))
+    }
+
+    fn symlink(&self, task: &Task, target: &[u8], at: At) -> Result<(), Errno> {
+        self.alter(task, at, PathOp::Symlink { target: data(target) })
+    }
+
+    fn link(&self, task: &Task, from: At, to: At, follow: bool) -> Result<(), Errno> {
+        self.alter(task, from, PathOp::Link { to: locate(to)?, follow })
+    }
+
+    fn remove(&self, task: &Task, at: At, directory: bool) -> Result<(), Errno> {
+        self.alter(task, at, PathOp::Remove { directory })
+    }
+
+    fn rename(&self, task: &Task, from: At, to: At, flags: u32) -> Result<(), Errno> {
+        self.alter(task, from, PathOp::Rename { to: locate(to)?, flags })
+    }
+
+    fn change(&self, task: &Task, at: At, change: Change, follow: bool) -> Result<(), Errno> {
+        self.alter(task, at, PathOp::Change { change, follow })
+    }
+
+    fn socket(&self, task: &Task, family: u32, kind: u32, protocol: u32) -> Result<Arc<dyn File>, Errno> {
+        Ok(HostFile::start_open(&self.0, task, Call::Socket { family, kind, protocol }).wait(task)?)
+    }
+}
