@@ -1,5 +1,6 @@
 //! One job's part on this node, and the kernel's three ways in.
 
+use crate::files::Namespace;
 use crate::memory::Allocator;
 use crate::platform::Platform;
 use crate::remote::Remote;
@@ -13,6 +14,7 @@ pub struct Job {
     description: wire::job::Job,
     pool: Arc<Allocator>,
     remote: Remote,
+    namespace: Namespace,
 }
 
 impl Job {
@@ -20,7 +22,8 @@ impl Job {
     pub fn start(platform: Arc<dyn Platform>, description: wire::job::Job, grants: &Grants) -> Arc<Job> {
         let pool = Allocator::new(platform.clone(), &grants.pool);
         let remote = Remote::new(platform.clone(), description.iod, pool.clone());
-        Arc::new(Job { platform, description, pool, remote })
+        let namespace = Namespace::new(&*platform, &description);
+        Arc::new(Job { platform, description, pool, remote, namespace })
     }
 
     /// Sends `signal` to every local rank.
@@ -39,6 +42,11 @@ impl Job {
     /// The way to the host's files and sockets.
     pub fn remote(&self) -> &Remote {
         &self.remote
+    }
+
+    /// The files that the node serves itself.
+    pub fn namespace(&self) -> &Namespace {
+        &self.namespace
     }
 
     /// The kernel.

@@ -1,6 +1,6 @@
 //! Open file descriptions: what duplicated and inherited descriptors share.
 
-use super::{Events, File, OpenFlags, Readiness, Sink, Source, Stat, Transfer, Watch};
+use super::{Events, File, OpenFlags, Readiness, Sink, Source, Stat, Transfer, Watch, device::Device};
 use crate::memory::Pages;
 use crate::signal::Signal;
 use crate::{Task, errno::Errno};
@@ -114,13 +114,13 @@ impl Description {
 
     /// Whether it is `/dev/zero`, whose mappings are anonymous memory.
     pub fn maps_anonymous_memory(&self) -> bool {
-        *self.name == *b"/dev/zero"
+        self.downcast() == Some(&Device::Zero)
     }
 
     /// Those of `wanted` that hold now, and the events that are always reported.
     pub(super) fn poll(&self, task: &Task, wanted: Events, watch: &mut Watch) -> Readiness {
         let always = Readiness { events: Events::IN | Events::OUT, ..Readiness::default() };
-        let readiness = self.file.poll(task, wanted, watch).unwrap_or(always);
-        Readiness { events: readiness.events & (wanted | Events::ERR | Events::HUP), ..readiness }
+        let readiness = self.file.poll(task, wanted.with_synonyms(), watch).unwrap_or(always);
+        Readiness { events: readiness.events.with_synonyms() & (wanted | Events::ERR | Events::HUP), ..readiness }
     }
 }

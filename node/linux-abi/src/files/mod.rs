@@ -1,35 +1,45 @@
 //! Descriptors, and the files that are served on the node.
-#![expect(dead_code, reason = "the system calls that use these follow")]
+//!
+//! A process's [`Files`] maps descriptors to [`Description`]s, each of which holds a [`File`]. The job's [`Namespace`]
+//! says which paths are the node's: the memory file system, a few devices, `/proc` and `/sys`. Every other path goes to
+//! the host, through [`FileSystem`]. Pipes, Unix sockets and the files for waiting never leave the node.
 
 mod buffers;
+mod calls;
 mod description;
+mod device;
+mod epoll;
+mod eventfd;
 mod file;
+mod generated;
 mod host;
+mod metadata;
+mod namespace;
+mod node;
+mod open;
 mod path;
+mod pipe;
+mod poll;
+mod queue;
 mod ready;
 mod socket;
+mod spot;
 mod table;
+mod timerfd;
+mod tmpfs;
 mod types;
+mod unix;
 
 pub use buffers::{Buffer, MAX_TRANSFER, Sink, Source};
+pub use calls::CALLS;
 pub use description::Description;
 pub use file::{File, Transfer};
 pub use host::{At, FileSystem};
+pub use namespace::Namespace;
+pub use open::open_program;
 pub use ready::{Events, Readiness, Watch};
 pub use socket::{Received, Socket};
 pub use table::{Files, MAX_DESCRIPTORS};
 pub use types::{
     Change, Creation, Entry, Lock, LockKind, LockOwner, NewTime, OpenFlags, Seek, Stat, StatFs, Timestamp,
 };
-
-use crate::syscall::Call;
-use crate::{Task, errno::Errno};
-use alloc::sync::Arc;
-
-/// The calls on descriptors and paths.
-pub const CALLS: &[Call] = crate::calls![];
-
-/// Opens a program for `execveat(2)`, whose arguments these are.
-pub fn open_program(_task: &Task, _directory: i32, _path: &[u8], _flags: u32) -> Result<Arc<Description>, Errno> {
-    Err(Errno::NOSYS)
-}

@@ -46,6 +46,11 @@ pub fn tidy(path: &[u8]) -> Vec<u8> {
     here
 }
 
+/// A number for `path`, which is unlikely to be another's. It is FNV-1a.
+pub fn hash(path: &[u8]) -> u64 {
+    path.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
 /// Follows the absolute `path` until `mounted` knows the tidy path so far. Gives its answer, and the rest of `path`.
 pub fn find_mount<T>(mut path: &[u8], mounted: impl Fn(&[u8]) -> Option<T>) -> Option<(T, &[u8])> {
     let mut here = b"/".to_vec();

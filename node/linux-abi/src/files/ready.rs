@@ -1,7 +1,9 @@
 //! How a file says that it is ready, and how to wait until it is.
 
+use super::Transfer;
 use crate::platform::Instant;
-use crate::wait::WaitQueue;
+use crate::wait::{Patience, WaitError, WaitQueue};
+use crate::{Task, errno::Errno};
 use alloc::{sync::Arc, vec::Vec};
 use linux_raw_sys::general as linux;
 
@@ -19,8 +21,25 @@ bitflags::bitflags! {
         const ERR = linux::POLLERR;
         /// The peer is gone.
         const HUP = linux::POLLHUP;
+        /// Another name for [`Events::IN`], which files need not report.
+        const RDNORM = linux::POLLRDNORM;
+        /// Another name for [`Events::OUT`], which files need not report.
+        const WRNORM = linux::POLLWRNORM;
         /// The peer will send no more.
         const RDHUP = linux::POLLRDHUP;
+    }
+}
+
+impl Events {
+    /// The events, with both names of each that has two.
+    pub(super) fn with_synonyms(self) -> Self {
+        let pairs = [Self::IN | Self::RDNORM, Self::OUT | Self::WRNORM];
+        pairs.into_iter().filter(|&pair| self.intersects(pair)).fold(self, Self::union)
+    }
+
+    /// The events if `condition` holds, and else none.
+    pub(super) fn when(self, condition: bool) -> Self {
+        if condition { self } else { Self::empty() }
     }
 }
 
@@ -39,9 +58,9 @@ pub struct Readiness {
 #[derive(Default)]
 pub struct Watch {
     /// False for a poll that will not wait, which then costs no allocation.
-    pub(super) active: bool,
-    pub(super) queues: Vec<Arc<WaitQueue>>,
-    pub(super) deadline: Option<Instant>,
+    active: bool,
+    queues: Vec<Arc<WaitQueue>>,
+    deadline: Option<Instant>,
 }
 
 impl Watch {
@@ -56,4 +75,91 @@ impl Watch {
     pub fn deadline(&mut self, instant: Instant) {
         self.deadline = Some(self.deadline.map_or(instant, |earlier| earlier.min(instant)));
     }
+
+    fn is_like(&self, other: &Self) -> bool {
+        self.deadline == other.deadline && self.queues.iter().map(Arc::as_ptr).eq(other.queues.iter().map(Arc::as_ptr))
+    }
+}
+
+/// Calls `scan` until it counts some ready file, for `timeout` nanoseconds or for ever. A scan that succeeds at once,
+/// or may not wait, touches neither the clock nor a queue.
+pub(super) fn wait_for_any(
+    task: &Task,
+    timeout: Option<u64>,
+    mut scan: impl FnMut(&mut Watch) -> Result<usize, Errno>,
+) -> Result<usize, Errno> {
+    let ready = scan(&mut Watch::default())?;
+    if ready > 0 || timeout == Some(0) {
+        return Ok(ready);
+    }
+    let deadline = timeout.map(|timeout| task.deadline_in(timeout));
+    let mut watched = Watch::default();
+    loop {
+        // What must be watched can change during the wait, as when a file is added to an epoll set.
+        let look = || {
+            let mut watch = Watch { active: true, ..Watch::default() };
+            let ready = scan(&mut watch);
+            (ready != Ok(0) || !watch.is_like(&watched)).then_some((ready, watch))
+        };
+        let queues: Vec<&WaitQueue> = watched.queues.iter().map(|queue| &**queue).collect();
+        let until = deadline.into_iter().chain(watched.deadline).min();
+        match task.wait_on(&queues, Patience::Interruptible, until, look) {
+            Ok((Ok(0), watch)) => watched = watch,
+            Ok((ready, _)) => return ready,
+            Err(WaitError::Interrupted) => return Err(Errno::RESTART_UNLESS_HANDLED),
+            Err(WaitError::TimedOut) if until == deadline => return Ok(0),
+            Err(WaitError::TimedOut) => {}
+        }
+    }
+}
+
+/// How long an operation that cannot go on may wait.
+#[derive(Clone, Copy)]
+pub(super) enum Blocking {
+    Never,
+    Until(Instant),
+    Always,
+}
+
+impl Blocking {
+    pub fn unless(nonblocking: bool) -> Self {
+        if nonblocking { Self::Never } else { Self::Always }
+    }
+
+    /// For a read or write of a file that has no offsets.
+    pub fn for_stream(how: Transfer) -> Result<Self, Errno> {
+        if how.offset.is_some() { Err(Errno::SPIPE) } else { Ok(Self::unless(how.nonblocking)) }
+    }
+
+    /// Tries `attempt` again whenever `queue` is notified, while it fails with `EAGAIN`.
+    pub fn retry<T>(
+        self,
+        task: &Task,
+        queue: &WaitQueue,
+        mut attempt: impl FnMut() -> Result<T, Errno>,
+    ) -> Result<T, Errno> {
+        let deadline = match self {
+            Self::Never => return attempt(),
+            Self::Until(deadline) => Some(deadline),
+            Self::Always => None,
+        };
+        match task.wait_until(queue, deadline, || Some(attempt()).filter(|done| !matches!(done, Err(Errno::AGAIN)))) {
+            Ok(done) => done,
+            Err(WaitError::TimedOut) => Err(Errno::AGAIN),
+            Err(WaitError::Interrupted) => Err(if deadline.is_some() { Errno::INTR } else { Errno::RESTART }),
+        }
+    }
+}
+
+/// Calls `step` with the count so far until that is `len`, or a step does nothing. An error counts only if it comes
+/// first.
+pub(super) fn transfer_all(len: usize, mut step: impl FnMut(usize) -> Result<usize, Errno>) -> Result<usize, Errno> {
+    let mut done = step(0)?;
+    while 0 < done && done < len {
+        match step(done) {
+            Ok(0) | Err(_) => break,
+            Ok(more) => done += more,
+        }
+    }
+    Ok(done)
 }

@@ -1,9 +1,10 @@
 //! A process's descriptors.
 
-use super::{Description, LockOwner, OpenFlags, path};
-use crate::errno::Errno;
+use super::{Description, File, LockOwner, OpenFlags, path};
 use crate::process::Pid;
-use alloc::{sync::Arc, vec::Vec};
+use crate::user::UserPtr;
+use crate::{Task, errno::Errno};
+use alloc::{boxed::Box, string::String, sync::Arc, vec::Vec};
 use core::ops::RangeInclusive;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -85,19 +86,23 @@ impl Files {
         Ok(fd as i32)
     }
 
+    /// Gives a descriptor to `file`, which has just been opened with `flags`.
+    pub fn add(&self, file: Arc<dyn File>, flags: OpenFlags, name: impl Into<Box<[u8]>>) -> Result<i32, Errno> {
+        self.insert(Description::new(file, flags, name), 0, flags.contains(OpenFlags::CLOEXEC))
+    }
+
     /// Makes `fd` refer to `description`, closing what it referred to.
     pub fn insert_at(&self, fd: i32, description: Arc<Description>, close_on_exec: bool) -> Result<(), Errno> {
         let fd = u32::try_from(fd).ok().filter(|&fd| fd < self.limit()).ok_or(Errno::BADF)?;
         let old = grow_to(&mut self.slots.lock(), fd).replace(Slot { description, close_on_exec });
-        old.into_iter().for_each(|slot| self.finish_closing(slot));
+        old.into_iter().for_each(|slot| drop(self.finish_closing(slot)));
         Ok(())
     }
 
-    /// `close(2)`.
-    pub fn close(&self, fd: i32) -> Result<(), Errno> {
+    /// Closes `fd`, and returns what it referred to.
+    pub fn close(&self, fd: i32) -> Result<Arc<Description>, Errno> {
         let slot = self.slots.lock().get_mut(fd as usize).and_then(Option::take).ok_or(Errno::BADF)?;
-        self.finish_closing(slot);
-        Ok(())
+        Ok(self.finish_closing(slot))
     }
 
     /// The soft `RLIMIT_NOFILE`.
@@ -108,6 +113,23 @@ impl Files {
     /// Sets the soft `RLIMIT_NOFILE`, to at most [`MAX_DESCRIPTORS`].
     pub fn set_limit(&self, limit: u64) {
         self.limit.store(limit.min(MAX_DESCRIPTORS.into()) as u32, Relaxed);
+    }
+
+    /// Gives descriptors to two new files and stores them at `fds`, or else to neither.
+    pub(super) fn add_pair(
+        &self,
+        task: &Task,
+        files: [(Arc<dyn File>, OpenFlags, String); 2],
+        fds: UserPtr<[i32; 2]>,
+    ) -> Result<(), Errno> {
+        let added = files.map(|(file, flags, name)| self.add(file, flags, name.into_bytes()));
+        let stored = added[0].and_then(|first| fds.write(task, &[first, added[1]?]));
+        stored.inspect_err(|_| added.into_iter().flatten().for_each(|fd| drop(self.close(fd))))
+    }
+
+    /// One more than the highest descriptor that there has been.
+    pub(super) fn table_len(&self) -> usize {
+        self.slots.lock().len()
     }
 
     pub(super) fn close_range(&self, range: RangeInclusive<u32>) {
@@ -123,8 +145,13 @@ impl Files {
     }
 
     /// Every open descriptor, lowest first.
-    pub(super) fn descriptors(&self) -> Vec<i32> {
-        self.slots.lock().iter().zip(0..).filter_map(|(slot, fd)| slot.as_ref().map(|_| fd)).collect()
+    pub(super) fn descriptors(&self) -> Vec<(i32, Arc<Description>)> {
+        self.slots
+            .lock()
+            .iter()
+            .zip(0..)
+            .filter_map(|(slot, fd)| Some((fd, slot.as_ref()?.description.clone())))
+            .collect()
     }
 
     pub(super) fn directory(&self) -> Arc<[u8]> {
@@ -156,15 +183,16 @@ impl Files {
     fn close_where(&self, chosen: impl Fn(u32, &Slot) -> bool) {
         let take = |(slot, fd): (&mut Option<Slot>, u32)| slot.take_if(|slot| chosen(fd, slot));
         let closed: Vec<Slot> = self.slots.lock().iter_mut().zip(0..).filter_map(take).collect();
-        closed.into_iter().for_each(|slot| self.finish_closing(slot));
+        closed.into_iter().for_each(|slot| drop(self.finish_closing(slot)));
     }
 
     /// The part of closing that is done with the table unlocked.
-    fn finish_closing(&self, slot: Slot) {
+    fn finish_closing(&self, slot: Slot) -> Arc<Description> {
         let locker = self.locker.load(Relaxed);
         if locker != 0 && !slot.description.flags().contains(OpenFlags::PATH) {
             slot.description.file().release_locks(LockOwner::Process(locker));
         }
+        slot.description
     }
 }
 

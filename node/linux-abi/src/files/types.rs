@@ -1,5 +1,6 @@
 //! The values that file operations take and give.
 
+use crate::errno::Errno;
 use linux_raw_sys::general as linux;
 pub use wire::io::{Change, Creation, Lock, LockKind, LockOwner, NewTime, Seek, Stat, StatFs, Timestamp};
 
@@ -47,6 +48,13 @@ bitflags::bitflags! {
 }
 
 impl OpenFlags {
+    /// The flags of a call such as `pipe2(2)`, which may be `O_NONBLOCK` and `O_CLOEXEC` under other names.
+    pub fn of_descriptor(flags: u32) -> Result<Self, Errno> {
+        Some(Self::from_bits_retain(flags))
+            .filter(|&flags| (Self::NONBLOCK | Self::CLOEXEC).contains(flags))
+            .ok_or(Errno::INVAL)
+    }
+
     /// Whether the access mode allows reading.
     pub fn readable(self) -> bool {
         !self.intersects(Self::WRONLY | Self::PATH)
@@ -55,6 +63,12 @@ impl OpenFlags {
     /// Whether the access mode allows writing.
     pub fn writable(self) -> bool {
         self.contains(Self::WRONLY) != self.contains(Self::RDWR)
+    }
+
+    /// The permissions that opening needs, as `access(2)` takes them.
+    pub fn access(self) -> u32 {
+        let writes = self.writable() || self.contains(Self::TRUNC);
+        (if self.readable() { linux::R_OK } else { 0 }) | (if writes { linux::W_OK } else { 0 })
     }
 }
 

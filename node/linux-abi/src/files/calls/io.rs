@@ -1,0 +1,198 @@
+//! Calls that move data, or act on an open file's contents.
+
+use crate::files::{Description, Entry, Seek, Sink, Source, Transfer};
+use crate::user::{UserPtr, UserSlice};
+use crate::{Task, errno::Errno};
+use alloc::vec;
+use linux_raw_sys::general as linux;
+use zerocopy::{Immutable, IntoBytes};
+
+/// The most that `sendfile` moves in one call.
+const RELAY: usize = 64 << 10;
+
+/// An array of `struct iovec`.
+type Vectors = UserPtr<UserSlice>;
+
+/// An offset or length, which must not be negative.
+pub fn unsigned(offset: i64) -> Result<u64, Errno> {
+    u64::try_from(offset).map_err(|_| Errno::INVAL)
+}
+
+/// How to transfer at `offset`, under the `RWF_*` `flags`.
+fn transfer(description: &Description, offset: Option<i64>, flags: u32) -> Result<Transfer, Errno> {
+    if flags & !(linux::RWF_HIPRI | linux::RWF_DSYNC | linux::RWF_SYNC | linux::RWF_APPEND) != 0 {
+        return Err(Errno::OPNOTSUPP);
+    }
+    let how = description.transfer(offset.map(unsigned).transpose()?);
+    Ok(Transfer { append: how.append || flags & linux::RWF_APPEND != 0, ..how })
+}
+
+fn read_slices(task: &Task, fd: i32, slices: &[UserSlice], offset: Option<i64>, flags: u32) -> Result<usize, Errno> {
+    let description = task.files().get(fd)?;
+    description.read(task, &mut Sink::user(task, slices), transfer(&description, offset, flags)?)
+}
+
+fn write_slices(task: &Task, fd: i32, slices: &[UserSlice], offset: Option<i64>, flags: u32) -> Result<usize, Errno> {
+    let description = task.files().get(fd)?;
+    let len = description.write(task, &Source::user(task, slices), transfer(&description, offset, flags)?)?;
+    if flags & (linux::RWF_SYNC | linux::RWF_DSYNC) != 0 {
+        match description.file().sync(task, flags & linux::RWF_SYNC == 0) {
+            Ok(()) | Err(Errno::INVAL) => {}
+            Err(errno) => return Err(errno),
+        }
+    }
+    Ok(len)
+}
+
+/// `read(2)`.
+pub fn read(task: &Task, fd: i32, buffer: UserSlice) -> Result<usize, Errno> {
+    read_slices(task, fd, &[buffer], None, 0)
+}
+
+/// `write(2)`.
+pub fn write(task: &Task, fd: i32, buffer: UserSlice) -> Result<usize, Errno> {
+    write_slices(task, fd, &[buffer], None, 0)
+}
+
+/// `pread(2)`.
+pub fn pread(task: &Task, fd: i32, buffer: UserSlice, offset: i64) -> Result<usize, Errno> {
+    read_slices(task, fd, &[buffer], Some(offset), 0)
+}
+
+/// `pwrite(2)`.
+pub fn pwrite(task: &Task, fd: i32, buffer: UserSlice, offset: i64) -> Result<usize, Errno> {
+    write_slices(task, fd, &[buffer], Some(offset), 0)
+}
+
+/// `readv(2)`.
+pub fn readv(task: &Task, fd: i32, vectors: Vectors, count: usize) -> Result<usize, Errno> {
+    read_slices(task, fd, &UserSlice::read_iovecs(task, vectors, count)?, None, 0)
+}
+
+/// `writev(2)`.
+pub fn writev(task: &Task, fd: i32, vectors: Vectors, count: usize) -> Result<usize, Errno> {
+    write_slices(task, fd, &UserSlice::read_iovecs(task, vectors, count)?, None, 0)
+}
+
+/// `preadv(2)`.
+pub fn preadv(task: &Task, fd: i32, vectors: Vectors, count: usize, offset: i64) -> Result<usize, Errno> {
+    read_slices(task, fd, &UserSlice::read_iovecs(task, vectors, count)?, Some(offset), 0)
+}
+
+/// `pwritev(2)`.
+pub fn pwritev(task: &Task, fd: i32, vectors: Vectors, count: usize, offset: i64) -> Result<usize, Errno> {
+    write_slices(task, fd, &UserSlice::read_iovecs(task, vectors, count)?, Some(offset), 0)
+}
+
+/// `preadv2(2)`. The unnamed argument is the offset's upper half on a 32-bit machine.
+pub fn preadv2(
+    task: &Task,
+    fd: i32,
+    vectors: Vectors,
+    count: usize,
+    offset: i64,
+    _: u64,
+    flags: u32,
+) -> Result<usize, Errno> {
+    read_slices(task, fd, &UserSlice::read_iovecs(task, vectors, count)?, (offset != -1).then_some(offset), flags)
+}
+
+/// `pwritev2(2)`.
+pub fn pwritev2(
+    task: &Task,
+    fd: i32,
+    vectors: Vectors,
+    count: usize,
+    offset: i64,
+    _: u64,
+    flags: u32,
+) -> Result<usize, Errno> {
+    write_slices(task, fd, &UserSlice::read_iovecs(task, vectors, count)?, (offset != -1).then_some(offset), flags)
+}
+
+/// `sendfile(2)`, from a file that can seek.
+pub fn sendfile(task: &Task, to: i32, from: i32, offset: UserPtr<i64>, len: usize) -> Result<usize, Errno> {
+    let (to, from) = (task.files().get(to)?, task.files().get(from)?);
+    let given = offset.read_optional(task)?;
+    let start = given.map_or_else(|| from.file().seek(task, Seek::Current(0)).map_err(|_| Errno::INVAL), unsigned)?;
+    let mut bytes = vec![0; len.min(RELAY)];
+    let len = from.read_at(task, start, &mut bytes)?;
+    let len = to.write(task, &Source::kernel(&bytes[..len]), to.transfer(None))?;
+    let end = (start + len as u64) as i64;
+    match given {
+        Some(_) => offset.write(task, &end)?,
+        None => _ = from.file().seek(task, Seek::Start(end))?,
+    }
+    Ok(len)
+}
+
+/// `lseek(2)`.
+pub fn lseek(task: &Task, fd: i32, distance: i64, whence: u32) -> Result<u64, Errno> {
+    let description = task.files().get(fd)?;
+    let to = match whence {
+        linux::SEEK_SET => Seek::Start(distance),
+        linux::SEEK_CUR => Seek::Current(distance),
+        linux::SEEK_END => Seek::End(distance),
+        linux::SEEK_DATA => Seek::Data(distance),
+        linux::SEEK_HOLE => Seek::Hole(distance),
+        _ => return Err(Errno::INVAL),
+    };
+    description.file().seek(task, to)
+}
+
+/// What comes before the name in a `struct linux_dirent64`.
+#[derive(IntoBytes, Immutable)]
+#[repr(C, packed)]
+struct EntryHeader {
+    inode: u64,
+    next: u64,
+    len: u16,
+    kind: u8,
+}
+
+/// `getdents64(2)`.
+pub fn getdents64(task: &Task, fd: i32, address: u64, capacity: u32) -> Result<usize, Errno> {
+    let buffer = UserSlice::new(address, capacity as usize);
+    let (mut used, mut refusal) = (0, None);
+    let mut store = |Entry { inode, next, kind, name }: Entry| {
+        let len = (size_of::<EntryHeader>() + name.len() + 1).next_multiple_of(align_of::<u64>());
+        let mut record = [EntryHeader { inode, next, len: len as u16, kind }.as_bytes(), name].concat();
+        record.resize(len, 0);
+        buffer.skip(used).prefix(len).ok_or(Errno::INVAL)?.write(task, &record)?;
+        used += len;
+        Ok(())
+    };
+    let listed = task.files().get(fd)?.file().list(task, &mut |entry| {
+        refusal = store(entry).err();
+        refusal.is_none()
+    });
+    listed.err().or(refusal).filter(|_| used == 0).map_or(Ok(used), Err)
+}
+
+/// `fallocate(2)`.
+pub fn fallocate(task: &Task, fd: i32, mode: u32, offset: i64, len: i64) -> Result<(), Errno> {
+    let description = task.files().get(fd)?;
+    if offset < 0 || len <= 0 {
+        return Err(Errno::INVAL);
+    }
+    if !description.flags().writable() {
+        return Err(Errno::BADF);
+    }
+    description.file().allocate(task, mode, offset as u64, len as u64)
+}
+
+/// `fsync(2)`.
+pub fn fsync(task: &Task, fd: i32) -> Result<(), Errno> {
+    task.files().get(fd)?.file().sync(task, false)
+}
+
+/// `fdatasync(2)`.
+pub fn fdatasync(task: &Task, fd: i32) -> Result<(), Errno> {
+    task.files().get(fd)?.file().sync(task, true)
+}
+
+/// `posix_fadvise(2)`. Advice may be ignored, and is.
+pub fn fadvise(task: &Task, fd: i32, _offset: i64, len: i64, advice: u32) -> Result<(), Errno> {
+    task.files().get(fd)?;
+    if len < 0 || advice > linux::POSIX_FADV_NOREUSE { Err(Errno::INVAL) } else { Ok(()) }
+}

@@ -1,0 +1,88 @@
+//! The files of `/proc` that are about the whole node.
+
+use super::{Generator, Listing, cpuinfo, directory, fixed, listing, text};
+use crate::files::node::Node;
+use crate::time::SECOND;
+use crate::{Task, errno::Errno};
+use alloc::{format, string::String, vec::Vec};
+
+/// `/proc`.
+pub fn proc(_task: &Task, _: u32) -> Result<Listing, Errno> {
+    const KERNEL: Node = directory![
+        "hostname" => text(|task, _| Ok((task.platform().node().nid.hostname() + "\n").into()), 0),
+        "ostype" => fixed("Linux\n"),
+        "random" => directory!["boot_id" => text(|task, _| Ok(uuid(task.job().namespace().boot_id).into()), 0)],
+    ];
+    listing([
+        ("cpuinfo", text(cpuinfo::cpuinfo, 0)),
+        ("meminfo", text(meminfo, 0)),
+        ("mounts", text(mounts, 0)),
+        ("stat", text(stat, 0)),
+        ("sys", directory!["kernel" => KERNEL]),
+        ("uptime", text(uptime, 0)),
+        ("self", Node::Link(Generator::Made(|task, _| Ok(format!("{}", task.process().pid().0).into()), 0))),
+    ])
+}
+
+/// A line of version 4 UUID from random `bytes`.
+fn uuid(mut bytes: [u8; 16]) -> String {
+    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
+    let digits = format!("{:032x}", u128::from_be_bytes(bytes));
+    [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-") + "\n"
+}
+
+/// A line of `meminfo` or `status`.
+pub fn kilobytes(name: &str, bytes: u64) -> String {
+    format!("{:<15} {:8} kB\n", format!("{name}:"), bytes >> 10)
+}
+
+/// The memory that the job can still have, in its ranks' shares and its pool.
+fn free_memory(task: &Task) -> u64 {
+    task.rank().memory().usage().free() + task.job().pool().usage().free()
+}
+
+/// The node's total and free memory, each line after `prefix`.
+pub fn memory_lines(task: &Task, prefix: &str) -> String {
+    let lines = [("MemTotal", task.platform().node().memory), ("MemFree", free_memory(task))];
+    lines.map(|(name, bytes)| format!("{prefix}{}", kilobytes(name, bytes))).concat()
+}
+
+fn meminfo(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
+    let lines = [
+        ("MemAvailable", free_memory(task)),
+        ("Buffers", 0),
+        ("Cached", 0),
+        ("SwapTotal", 0),
+        ("SwapFree", 0),
+        ("Shmem", task.job().pool().usage().used),
+    ];
+    Ok((memory_lines(task, "") + &lines.map(|(name, bytes)| kilobytes(name, bytes)).concat()).into())
+}
+
+/// `/proc/mounts`.
+pub fn mounts(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
+    let mut table = b"iod / iod rw 0 0\nproc /proc proc ro 0 0\nsysfs /sys sysfs ro 0 0\n".to_vec();
+    for path in task.job().namespace().memory_mounts() {
+        table.extend(b"tmpfs ");
+        for &byte in path {
+            match byte {
+                b' ' | b'\t' | b'\n' | b'\\' => table.extend(format!("\\{byte:03o}").bytes()),
+                _ => table.push(byte),
+            }
+        }
+        table.extend(b" tmpfs rw 0 0\n");
+    }
+    Ok(table)
+}
+
+/// With no tick, nothing counts what the cores do, so their times are all 0.
+fn stat(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
+    const TIMES: &str = "0 0 0 0 0 0 0 0 0 0";
+    let cores: String = (0..task.platform().node().cores).map(|core| format!("cpu{core} {TIMES}\n")).collect();
+    Ok(format!("cpu  {TIMES}\n{cores}btime {}\n", task.platform().unix_origin() / SECOND).into())
+}
+
+fn uptime(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
+    let hundredths = task.platform().now().0 / (SECOND / 100);
+    Ok(format!("{}.{:02} 0.00\n", hundredths / 100, hundredths % 100).into())
+}
