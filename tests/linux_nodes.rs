@@ -1,8 +1,9 @@
 //! Nodes that are processes of the host's Linux.
 
-use crate::support::{Mpi, Yod, c, c_with, compile, processes, wait_until};
+use crate::support::{Mpi, Yod, c, c_with, compile, mpi, processes, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use std::fs;
 use std::path::Path;
 
 fn allowed_cpus() -> Vec<usize> {
@@ -17,7 +18,7 @@ fn cpus_of_ranks(words: &str) -> Vec<Vec<usize>> {
     job.assert_success().stdout.lines().map(cpus).collect()
 }
 
-/// The ids that `rank.c` printed when it was ready.
+/// The ids that ranks printed when they were ready.
 fn pids(output: &str) -> Vec<Pid> {
     output.lines().filter_map(|line| Pid::from_raw(line.strip_prefix("ready ")?.parse().ok()?)).collect()
 }
@@ -76,6 +77,27 @@ fn nothing_is_left_however_the_job_ends() {
         }
         assert!(is_clean(), "after {signal:?}:\n{output}");
     }
+}
+
+#[test]
+fn a_killed_mpi_job_leaves_no_shared_memory_file() {
+    for library in Mpi::ALL {
+        let mut running = Yod::new("-os linux -sz 4 -VN2").arg(mpi(library, "mpi_leave")).arg("never").spawn();
+        let ranks = pids(&running.wait_for("\n", 4));
+        let maps: String = ranks.iter().map(|rank| fs::read_to_string(format!("/proc/{rank}/maps")).unwrap()).collect();
+        let shared = maps.lines().filter(|line| line.contains(" rw-s "));
+        let files: Vec<_> = shared.filter_map(|line| Some(Path::new(&line[line.find('/')?..]))).collect();
+        assert!(!files.is_empty());
+        running.signal(Signal::KILL);
+        wait_until("the files have gone", || !files.iter().any(|file| file.exists()));
+    }
+}
+
+#[test]
+fn a_program_that_linux_cannot_execute_is_named_once() {
+    let yod = Yod::new("-os linux -sz 2 app").executable("app", fs::read(c("rank")).unwrap());
+    let _being_written = fs::File::options().append(true).open(yod.path("app")).unwrap();
+    yod.run().assert_failure(126, &["cannot start its program: Text file busy"]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 int main(int argc, char **argv)
 {
@@ -12,6 +13,11 @@ int main(int argc, char **argv)
     if (leaves && strcmp(how, "before") == 0)
         return EXIT_SUCCESS;
     MPI_Init(&argc, &argv);
+    while (strcmp(how, "never") == 0) {
+        printf("ready %d\n", getpid());
+        fflush(stdout);
+        pause();
+    }
     if (leaves && strcmp(how, "abort") == 0) {
         fputs("last words", stderr);
         MPI_Abort(MPI_COMM_WORLD, 42);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -63,12 +64,15 @@ static _Noreturn void catch_signals(void)
     wait_for_ever();
 }
 
-/* Leaves a grandchild in a session of its own and a file in TMPDIR, and prints the ids and the directory. */
+/* Leaves a grandchild in a session of its own and a locked directory in TMPDIR, and prints the ids and the directory. */
 static void litter(void)
 {
     int started[2];
-    char byte;
-    if (chdir(getenv("TMPDIR")) != 0 || !fopen("litter", "w") || pipe(started) != 0)
+    char byte, name[16];
+    snprintf(name, sizeof name, "%d", rank);
+    if (chdir(getenv("TMPDIR")) != 0 || mkdir(name, 0700) != 0 || chdir(name) != 0 || !fopen("file", "w") || chmod(".", 0) != 0)
+        exit(EXIT_FAILURE);
+    if (pipe(started) != 0)
         exit(EXIT_FAILURE);
     if (fork() == 0) {
         if (setsid() < 0 || fork() != 0)

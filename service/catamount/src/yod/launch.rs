@@ -29,7 +29,10 @@ const DESCRIPTORS_A_RANK: u64 = 8;
 /// A node's socket and console, and what it is given at its start.
 const DESCRIPTORS_A_NODE: u64 = 4;
 
-const OTHER_DESCRIPTORS: u64 = 128;
+const OTHER_DESCRIPTORS: u64 = 32;
+
+/// Enough for the files that the ranks of most jobs have iod open.
+const AMPLE_DESCRIPTORS: u64 = 512;
 
 /// Runs the job, gives its message if it fails, and returns its status. An error means that it never started.
 pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
@@ -168,7 +171,10 @@ fn raise_descriptor_limit(map: &RankMap) -> Result<(), Error> {
     let current = current.map(|current| current.max(needed));
     setrlimit(Resource::Nofile, Rlimit { current, maximum }).cannot("raise the limit on open files")?;
     // Linux takes tens of milliseconds to enlarge a descriptor table that threads share, so have it done before then.
-    _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), needed as i32 - 1);
+    _ = rustix::io::fcntl_dupfd_cloexec(
+        io::stderr(),
+        (needed + AMPLE_DESCRIPTORS).min(current.unwrap_or(u64::MAX) - 1) as i32,
+    );
     Ok(())
 }
 

@@ -130,6 +130,8 @@ pub struct Progress {
     /// The top of the tree of nodes.
     root: Nid,
     time_limit: Option<Duration>,
+    /// When the job's time of day was read. Nodes set their clocks by it, so it is moved on by the time of the boot.
+    created: Duration,
     phase: Phase,
     deadline: Option<Duration>,
     /// The first rank to have left without starting MPI, which is fine until another starts it.
@@ -147,6 +149,7 @@ impl Progress {
             size: job.map.size(),
             root: job.map.runs()[0].first,
             time_limit,
+            created: now,
             phase: Phase::Booting(Box::new(job), nodes),
             deadline: Some(now + BOOT_LIMIT),
             absent: None,
@@ -227,8 +230,9 @@ impl Progress {
         let Phase::Booting(_, waiting) = &mut self.phase else { return };
         waiting.remove(&nid);
         if waiting.is_empty()
-            && let Phase::Booting(job, _) = std::mem::replace(&mut self.phase, Phase::Running)
+            && let Phase::Booting(mut job, _) = std::mem::replace(&mut self.phase, Phase::Running)
         {
+            job.unix_time += (now - self.created).as_nanos() as u64;
             self.deadline = self.time_limit.map(|limit| now + limit);
             self.record.loaded_at = Some(now);
             self.actions.push(Action::Send(self.root, Message::Load(job)));

@@ -97,6 +97,14 @@ fn a_healthy_job_and_its_reader_may_take_any_time() {
 }
 
 #[test]
+fn nodes_are_told_the_time_of_the_load() {
+    let mut job = Simulation::booting(None);
+    job.tell(ready(0));
+    job.pass(Duration::from_nanos(5));
+    assert!(matches!(&job.tell(ready(1))[..], [Action::Send(_, Message::Load(job))] if job.unix_time == 5));
+}
+
+#[test]
 fn the_first_failure_kills_the_others_and_is_the_one_kept() {
     let mut job = Simulation::running(None);
     assert_eq!(job.tell(exited(1, 3)), [Action::Release(Rank(1)), send(SIGKILL)]);

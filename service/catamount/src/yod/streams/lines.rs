@@ -54,15 +54,17 @@ impl Merger {
     }
 
     fn emit(&mut self, stream: usize, bytes: &[u8]) {
-        for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+        let label = self.label;
+        // Without labels, any number of lines pass as one piece.
+        for piece in bytes.split_inclusive(|&byte| label && byte == b'\n') {
             if self.open != Some(stream) {
                 self.output.extend(self.open.map(|_| b'\n'));
-                if self.label {
+                if label {
                     write!(self.output, "{}: ", self.streams[stream].0).expect("a vector takes every byte");
                 }
             }
-            self.output.extend(line);
-            self.open = (!line.ends_with(b"\n")).then_some(stream);
+            self.output.extend_from_slice(piece);
+            self.open = (!piece.ends_with(b"\n")).then_some(stream);
         }
     }
 }
