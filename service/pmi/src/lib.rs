@@ -121,6 +121,11 @@ impl Server {
     pub fn pmi1_socket(&self, rank: Rank) -> Option<OwnedFd> {
         self.pmi1.take_socket(rank)
     }
+
+    /// What `libsmartmap` last said of the rank's MPI, if the rank started MPI with it.
+    pub fn smartmap(&self, rank: Rank) -> Option<wire::smartmap::MpiReport> {
+        self.pmi1.smartmap.report(rank)
+    }
 }
 
 /// Whether `name` would lead a rank to the launcher that started yod itself. Ranks must not inherit such a variable.

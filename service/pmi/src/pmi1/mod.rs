@@ -1,6 +1,7 @@
 //! The PMI-1 server: one thread, and a socket pair for each rank.
 
 mod protocol;
+mod smartmap;
 
 use crate::{Event, Handler};
 use protocol::Protocol;
@@ -10,7 +11,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use wire::{Rank, RankMap};
 
@@ -24,6 +25,8 @@ const STOP: u64 = u64::MAX;
 pub struct Server {
     sockets: Mutex<Vec<Option<OwnedFd>>>,
     size: u32,
+    /// What `libsmartmap` has said.
+    pub smartmap: Arc<smartmap::Roll>,
     running: Option<(UnixStream, JoinHandle<()>)>,
 }
 
@@ -45,8 +48,9 @@ impl Server {
         }
         let service =
             Service { poller, _stopped: stopped, connections, protocol: Protocol::new(map.clone()), on_event };
+        let smartmap = service.protocol.smartmap.clone();
         let thread = thread::Builder::new().name("pmi1".into()).spawn(|| service.run())?;
-        Ok(Self { sockets: Mutex::new(sockets), size: map.size(), running: Some((stop, thread)) })
+        Ok(Self { sockets: Mutex::new(sockets), size: map.size(), smartmap, running: Some((stop, thread)) })
     }
 
     /// How many ranks it serves.

@@ -1,7 +1,9 @@
 //! The PMI-1 wire protocol, as Flux's RFC 13 describes it: lines of `key=value` words. It does no I/O.
 
+use super::smartmap::Roll;
 use crate::Event;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use wire::{Rank, RankMap};
 
 const KVS_NAME: &str = "catamount";
@@ -22,13 +24,16 @@ pub struct Protocol {
     /// The ports of `MPI_Publish_name`, by service.
     names: HashMap<String, String>,
     in_barrier: BTreeSet<Rank>,
+    /// Which ranks have `libsmartmap`.
+    pub smartmap: Arc<Roll>,
 }
 
 impl Protocol {
     /// The state before the first request.
     pub fn new(map: RankMap) -> Self {
         let values = HashMap::from([("PMI_process_mapping".to_owned(), process_mapping(&map))]);
-        Self { map, values, names: HashMap::new(), in_barrier: BTreeSet::new() }
+        let smartmap = Arc::new(Roll::new(map.size()));
+        Self { map, values, names: HashMap::new(), in_barrier: BTreeSet::new(), smartmap }
     }
 
     /// Answers one line. The error describes a line that makes no sense, or that asks for what we do not offer.
@@ -84,6 +89,10 @@ impl Protocol {
                 Some(port) => format!("cmd=lookup_result rc=0 info=ok port={port}"),
                 None => "cmd=lookup_result rc=1 msg=service_not_found".to_owned(),
             },
+            "smartmap" => {
+                let yes = self.smartmap.answer(rank, field("request")?.parse().map_err(|_| nonsense())?);
+                format!("cmd=smartmap_result rc={}", u8::from(!yes))
+            }
             _ => return Err(nonsense()),
         };
         Ok(Answer { event, replies: vec![(rank, reply)] })
