@@ -1,0 +1,41 @@
+//! Requests to yod, over the rank's PMI-1 socket. MPI uses that socket only inside calls that these never overlap.
+
+use std::io::{self, ErrorKind};
+use wire::smartmap::{PMI_DESCRIPTOR, Request};
+
+/// Whether the socket is there. A wrapper may have closed it, or another launcher have put its own elsewhere.
+pub fn is_present() -> bool {
+    std::env::var("PMI_FD").is_ok_and(|number| number.parse() == Ok(PMI_DESCRIPTOR))
+        && crate::node::status(PMI_DESCRIPTOR).is_some_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFSOCK)
+}
+
+/// Whether yod's answer is yes.
+pub fn ask(request: Request) -> bool {
+    exchange(format!("cmd=smartmap request={request}\n").as_bytes())
+        .is_some_and(|answer| answer.split_ascii_whitespace().any(|word| word == "rc=0"))
+}
+
+fn exchange(mut line: &[u8]) -> Option<String> {
+    while !line.is_empty() {
+        // SAFETY: it reads only `line`.
+        line = &line[transfer(|| unsafe { libc::write(PMI_DESCRIPTOR, line.as_ptr().cast(), line.len()) })?..];
+    }
+    let (mut answer, mut buffer) = (Vec::new(), [0; 64]);
+    while !answer.ends_with(b"\n") {
+        // SAFETY: it writes only `buffer`.
+        let len = transfer(|| unsafe { libc::read(PMI_DESCRIPTOR, buffer.as_mut_ptr().cast(), buffer.len()) })?;
+        answer.extend_from_slice(&buffer[..len]);
+    }
+    String::from_utf8(answer).ok()
+}
+
+/// The bytes that `call` moved, unless the socket has failed or closed.
+fn transfer(mut call: impl FnMut() -> isize) -> Option<usize> {
+    loop {
+        match usize::try_from(call()) {
+            Ok(len) => return (len != 0).then_some(len),
+            Err(_) if io::Error::last_os_error().kind() == ErrorKind::Interrupted => {}
+            Err(_) => return None,
+        }
+    }
+}
