@@ -15,10 +15,14 @@ const EVERYWHERE: Settings = &[
     // Open MPI 4 otherwise takes a launcher that it does not know for none, and runs singletons.
     ("OMPI_MCA_schizo", "ompi"),
     ("OMPI_MCA_ess", "pmi"),
+    // MPICH 5 refuses to choose when it finds both servers.
+    ("MPIR_CVAR_PMI_VERSION", "1"),
     // Placing ranks is the PCT's work. This also spares Open MPI 4 a search of the hardware.
     ("OMPI_MCA_orte_bound_at_launch", "1"),
-    // These frameworks serve mpirun's daemons, and a rank would load all their components just to choose this one.
-    ("OMPI_MCA_routed", "direct"),
+    // A rank would load all of each framework's components, just to choose these.
+    ("OMPI_MCA_state", "app"),
+    ("OMPI_MCA_errmgr", "default_app"),
+    ("OMPI_MCA_pmix", "^flux,isolated"),
     ("OMPI_MCA_shmem", "mmap"),
     ("OMPI_MCA_reachable", "weighted"),
     // Debian links libfabric to two libraries that would take over the signals of a crash, and write files about it.
@@ -50,7 +54,7 @@ const ON_LINUX: Settings = &[
 const ON_QK: Settings = &[
     // Every library that a rank loads crosses the network, and is relocated by what may be an emulated core. These
     // lists leave out the components that Open MPI would load and then not choose.
-    ("OMPI_MCA_coll", "^adapt,monitoring,sm,sync,hcoll,ucc,cuda"),
+    ("OMPI_MCA_coll", "^adapt,han,monitoring,sm,sync,hcoll,ucc,cuda"),
     ("OMPI_MCA_mpool", "^hugepage,memkind"),
     ("HWLOC_PLUGINS_PATH", ""),
     // Nothing pins memory here, so nobody needs to patch the C library to learn when it is unmapped.
@@ -59,8 +63,7 @@ const ON_QK: Settings = &[
     ("UCX_MEM_EVENTS", "no"),
     // UCX would reopen a peer's segment through /proc/PID/fd.
     ("UCX_POSIX_USE_PROC_LINK", "n"),
-    // MPICH 5 prefers UCX, and has to be told to use libfabric. An MPICH that has only UCX would refuse this value
-    // under its usual name, so it goes by the one that only later versions read.
+    // MPICH 5 prefers UCX. A build that has nothing else ignores this.
     ("MPIR_CVAR_CH4_NETMOD", "ofi"),
     ("FI_PROVIDER", "catamount"),
 ];
@@ -73,7 +76,10 @@ const ACROSS_QK_NODES: Settings = &[
     ("OMPI_MCA_pml", "cm"),
     ("OMPI_MCA_mtl", "ofi"),
     ("OMPI_MCA_mtl_ofi_provider_include", "catamount"),
-    ("OMPI_MCA_btl", "self,vader"),
+    // Open MPI 5's windows need a BTL that reaches every rank, and crash without one.
+    ("OMPI_MCA_btl", "self,vader,tcp"),
+    // Open MPI 4's should use messages, and so the provider.
+    ("OMPI_MCA_osc_rdma_mtls", "ofi"),
     // Debian's MPICH cannot use the provider. Its sockets are forwarded, so all of them are on the service host.
     ("UCX_TLS", "self,posix,cma,tcp"),
 ];
