@@ -6,7 +6,8 @@ use crate::{streams, sys};
 use rustix::event::PollFlags;
 use rustix::io::{self, Errno};
 use rustix::net::{self, AddressFamily, Protocol, Shutdown, SocketFlags, SocketType};
-use std::{num::NonZeroU32, os::fd::OwnedFd};
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::{mem::offset_of, num::NonZeroU32, os::fd::OwnedFd};
 use wire::io::{Answer, StreamOp, data};
 
 /// The flags of `send(2)` that are passed on.
@@ -34,6 +35,26 @@ pub fn lingers(fd: &OwnedFd) -> bool {
     net::sockopt::socket_linger(fd).is_ok_and(|time| time.is_some_and(|time| !time.is_zero()))
 }
 
+/// `address`, with loopback in place of a TCP socket's "every interface".
+///
+/// The host's other interfaces are not the node's, and Open MPI listens on all of them whichever it is told to use. A
+/// program that wants to be reached from outside can still name one.
+fn keep_private(fd: &OwnedFd, address: &[u8]) -> Vec<u8> {
+    let mut address = address.to_vec();
+    let (start, loopback) = match net::sockopt::socket_domain(fd) {
+        Ok(AddressFamily::INET) => (offset_of!(libc::sockaddr_in, sin_addr), &Ipv4Addr::LOCALHOST.octets()[..]),
+        Ok(AddressFamily::INET6) => (offset_of!(libc::sockaddr_in6, sin6_addr), &Ipv6Addr::LOCALHOST.octets()[..]),
+        _ => return address,
+    };
+    if let Some(host) = address.get_mut(start..start + loopback.len())
+        && host.iter().all(|&byte| byte == 0)
+        && net::sockopt::socket_type(fd) == Ok(SocketType::STREAM)
+    {
+        host.copy_from_slice(loopback);
+    }
+    address
+}
+
 /// Does `op`, with `buffer` to hold what it answers.
 pub fn serve<'b>(service: &Service, open: &Open, op: StreamOp, buffer: &'b mut Vec<u8>) -> Outcome<'b> {
     let fd = &open.fd;
@@ -58,7 +79,7 @@ pub fn serve<'b>(service: &Service, open: &Open, op: StreamOp, buffer: &'b mut V
             return Ok(Answer::Data(data(buffer)));
         }
         StreamOp::SetOption { level, name, value } => sys::set_option(fd, PlainOption::new(level, name)?, value),
-        StreamOp::Bind(address) => sys::bind(fd, address),
+        StreamOp::Bind(address) => sys::bind(fd, &keep_private(fd, address)),
         StreamOp::Listen(backlog) => net::listen(fd, backlog),
         StreamOp::Connect { address, finish } => match sys::connect(fd, address) {
             Err(Errno::INPROGRESS) if finish && streams::events(fd).contains(PollFlags::OUT) => {

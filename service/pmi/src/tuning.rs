@@ -43,8 +43,9 @@ const OPEN_MPI_ON_ONE_NODE: Settings = &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl
 
 const OPEN_MPI_OVER_TCP: Settings = &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,vader,tcp")];
 
-/// All the nodes of a Linux job are on this host, and MPI would otherwise avoid the loopback interface.
-const ON_LOOPBACK: Settings = &[("OMPI_MCA_btl_tcp_if_include", "lo"), ("UCX_NET_DEVICES", "lo")];
+/// Every rank's sockets are on this host, and MPI would otherwise avoid the loopback interface.
+const ON_LOOPBACK: Settings =
+    &[("OMPI_MCA_btl_tcp_if_include", "lo"), ("OMPI_MCA_btl_tcp_disable_family", "6"), ("UCX_NET_DEVICES", "lo")];
 
 const ON_LINUX: Settings = &[
     // These plug-ins of hwloc load X11, OpenCL and libxml2, and no MPI uses what they find.

@@ -139,6 +139,17 @@ fn a_socket_sends_no_more_than_was_granted_and_keeps_the_order() {
 }
 
 #[test]
+fn every_interface_means_loopback() {
+    let machine = Machine::new();
+    let node = machine.node(0);
+    let (socket, mut anywhere) = (tcp(node), loopback(0));
+    anywhere[4..8].fill(0);
+    node.stream(&socket, StreamOp::Bind(data(&anywhere))).unwrap();
+    let Ok(Answer::Data(address)) = node.stream(&socket, StreamOp::Address { peer: false }) else { panic!() };
+    assert_eq!(address[4..8], [127, 0, 0, 1]);
+}
+
+#[test]
 fn a_listener_reports_and_accepts_connections() {
     let machine = Machine::new();
     let node = machine.node(0);
