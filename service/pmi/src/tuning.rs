@@ -32,8 +32,9 @@ const EVERYWHERE: Settings = &[
 
 const WHEN_CROWDED: Settings = &[("OMPI_MCA_mpi_yield_when_idle", "1")];
 
-/// For hosts that have nothing but Ethernet, where looking for more takes most of `MPI_Init`'s time.
-const WITHOUT_FABRIC_HARDWARE: Settings = &[
+/// For nodes that have no fabric and no GPU, where looking for them takes most of `MPI_Init`'s time.
+const WITHOUT_DEVICES: Settings = &[
+    ("HWLOC_COMPONENTS", "-linuxio,-pci"),
     // Debian also excludes `pt2pt`, but Open MPI 4 has no other way to reach a window on another node.
     ("OMPI_MCA_osc", "^ucx,monitoring"),
 ];
@@ -86,7 +87,10 @@ const ACROSS_QK_NODES: Settings = &[
 ];
 
 /// Where the drivers of InfiniBand, Omni-Path, EFA, usNIC and Slingshot list their devices.
-const FABRIC_DEVICE_CLASSES: [&str; 2] = ["/sys/class/infiniband", "/sys/class/cxi"];
+const FABRIC_CLASSES: [&str; 2] = ["/sys/class/infiniband", "/sys/class/cxi"];
+
+/// What NVIDIA's and AMD's drivers make. A program may give MPI buffers on such a device.
+const GPU_FILES: [&str; 2] = ["/dev/nvidiactl", "/dev/kfd"];
 
 /// Open MPI 4 names these files by the real host name and the local rank, so nodes that share a host would open each
 /// other's. In the scratch directory they also go away however the job ends.
@@ -109,17 +113,18 @@ pub fn prepare(job: &Job) -> io::Result<()> {
 /// The variables for `job` on this host.
 pub fn defaults(job: &Job) -> Vec<Variable> {
     let lists_a_device = |class| fs::read_dir(class).is_ok_and(|mut devices| devices.next().is_some());
-    choose(job, job.system == System::Linux && FABRIC_DEVICE_CLASSES.into_iter().any(lists_a_device))
+    let has_gpu = GPU_FILES.into_iter().any(|file| fs::metadata(file).is_ok());
+    choose(job, has_gpu || FABRIC_CLASSES.into_iter().any(lists_a_device))
 }
 
-fn choose(job: &Job, fabric_hardware: bool) -> Vec<Variable> {
+fn choose(job: &Job, has_devices: bool) -> Vec<Variable> {
     let one_node = job.map.node_count() == 1;
     let groups: &[Settings] = match (job.system, one_node) {
-        (System::Qk, true) => &[ON_QK, WITHOUT_FABRIC_HARDWARE, OPEN_MPI_ON_ONE_NODE, UCX_ON_ONE_NODE],
-        (System::Qk, false) => &[ON_QK, WITHOUT_FABRIC_HARDWARE, ACROSS_QK_NODES, ON_LOOPBACK],
-        (System::Linux, _) if fabric_hardware => &[ON_LINUX],
-        (System::Linux, true) => &[ON_LINUX, WITHOUT_FABRIC_HARDWARE, OPEN_MPI_ON_ONE_NODE, ON_LOOPBACK],
-        (System::Linux, false) => &[ON_LINUX, WITHOUT_FABRIC_HARDWARE, OPEN_MPI_OVER_TCP, ON_LOOPBACK],
+        (System::Qk, true) => &[ON_QK, WITHOUT_DEVICES, OPEN_MPI_ON_ONE_NODE, UCX_ON_ONE_NODE],
+        (System::Qk, false) => &[ON_QK, WITHOUT_DEVICES, ACROSS_QK_NODES, ON_LOOPBACK],
+        (System::Linux, _) if has_devices => &[ON_LINUX],
+        (System::Linux, true) => &[ON_LINUX, WITHOUT_DEVICES, OPEN_MPI_ON_ONE_NODE, ON_LOOPBACK],
+        (System::Linux, false) => &[ON_LINUX, WITHOUT_DEVICES, OPEN_MPI_OVER_TCP, ON_LOOPBACK],
     };
     let crowded = if job.crowded { WHEN_CROWDED } else { &[] };
     let settings = [EVERYWHERE, crowded].into_iter().chain(groups.iter().copied()).flatten();

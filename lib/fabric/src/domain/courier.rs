@@ -15,9 +15,11 @@ use std::{io, ptr};
 
 const STACK_BYTES: usize = 256 << 10;
 
-/// Between visits while packets wait and the program does not poll.
-const SHORTEST_SLEEP: Duration = Duration::from_millis(2);
-const LONGEST_SLEEP: Duration = Duration::from_millis(500);
+/// After a visit that delivered something. Any other visit doubles the sleep.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
+/// While packets wait for a destination that has no room.
+const LONGEST_STALLED_SLEEP: Duration = Duration::from_millis(32);
+const LONGEST_SLEEP: Duration = Duration::from_millis(512);
 
 /// Dropping it ends the thread.
 pub struct Courier {
@@ -53,11 +55,14 @@ fn run(state: &Mutex<State>, dismissed: &AtomicBool) {
         thread::park_timeout(sleep);
         let mut state = lock(state);
         let attended = std::mem::take(&mut state.attended);
-        if !attended {
-            while state.debt() != Debt::Nothing && state.progress() {}
-        }
+        let backlog = state.backlog();
+        while !attended && state.debt() != Debt::Nothing && state.progress() {}
         let debt = state.debt();
-        sleep = if !attended && debt == Debt::Packets { SHORTEST_SLEEP } else { LONGEST_SLEEP.min(sleep * 2) };
+        sleep = (sleep * 2).min(match debt {
+            Debt::Packets if state.backlog() < backlog => SHORTEST_SLEEP,
+            Debt::Packets if !attended => LONGEST_STALLED_SLEEP,
+            _ => LONGEST_SLEEP,
+        });
         if debt == Debt::Nothing {
             state.courier_off_duty = true;
             drop(state);

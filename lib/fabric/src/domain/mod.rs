@@ -130,6 +130,10 @@ impl State {
         }
     }
 
+    fn backlog(&self) -> usize {
+        self.endpoints.iter().map(|(_, endpoint)| endpoint.core.backlog()).sum()
+    }
+
     fn debt(&self) -> Debt {
         self.endpoints.iter().map(|(_, endpoint)| endpoint.core.debt()).max().unwrap_or(Debt::Nothing)
     }

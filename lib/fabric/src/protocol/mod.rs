@@ -182,10 +182,15 @@ impl<T: Transport> Endpoint<T> {
         self.done.pop_front()
     }
 
+    /// See [`Outbox::backlog`].
+    pub fn backlog(&self) -> usize {
+        self.outbox.backlog()
+    }
+
     pub fn debt(&self) -> Debt {
         if self.outbox.is_stalled() {
             Debt::Packets
-        } else if !self.outbox.is_settled() || self.fetching > 0 {
+        } else if self.backlog() > 0 || self.fetching > 0 {
             Debt::Answers
         } else {
             Debt::Nothing

@@ -105,7 +105,6 @@ pub struct Outbox {
     /// The peers that have packets waiting.
     stalled: Vec<Address>,
     offers: Slab<Offered>,
-    /// The footprint of every packet that has not arrived.
     backlog: usize,
 }
 
@@ -114,9 +113,9 @@ impl Outbox {
         Self { source, peers: FxHashMap::default(), stalled: Vec::new(), offers: Slab::new(), backlog: 0 }
     }
 
-    /// Whether every packet has arrived.
-    pub fn is_settled(&self) -> bool {
-        self.backlog == 0
+    /// The bytes that it holds for packets that have not arrived.
+    pub fn backlog(&self) -> usize {
+        self.backlog
     }
 
     /// Whether a packet waits for a call of [`Outbox::resume`].
