@@ -3,6 +3,7 @@
 pub mod support;
 
 mod endings;
+mod forwarded;
 mod linux_nodes;
 mod options;
 mod placement;

@@ -1,0 +1,44 @@
+/* What is particular to a qk node. The argument says which of these to do. */
+#include "forwarded.h"
+#include <sys/file.h>
+
+/* Each rank blocks in another call, on what the test has prepared, and ignores every signal that it can. */
+static void block(void) {
+    sigset_t all;
+    CHECK(sigfillset(&all) == 0 && sigprocmask(SIG_BLOCK, &all, NULL) == 0);
+    int rank = atoi(getenv("PMI_RANK")), fd = open(rank == 1 ? "locked" : "full", O_RDWR);
+    CHECK(fd >= 0 && write(1, "blocking\n", 9) == 9);
+    long result = rank == 0 ? open("lonely", O_RDONLY) : rank == 1 ? flock(fd, LOCK_EX) : write(fd, patterned(MIB), MIB);
+    printf("returned %ld\n", result);
+}
+
+/* Maps "data" piece by piece through one descriptor. It is larger than the node's whole pool. */
+static void map(void) {
+    enum { STEP = 4 * MIB };
+    int fd = open("data", O_RDWR);
+    off_t size = lseek(fd, 0, SEEK_END);
+    FAILS(mmap(NULL, STEP, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0), ENODEV);
+    FAILS(mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0), ENOMEM);
+    unsigned char *first = mmap(NULL, STEP, PROT_READ, MAP_SHARED, fd, 0);
+    for (off_t at = 0; at < size; at += STEP) {
+        unsigned char *piece = mmap(NULL, STEP, PROT_READ, MAP_SHARED, fd, at);
+        CHECK(piece != MAP_FAILED && piece[0] == at / STEP + 1 && first[0] == 1 && munmap(piece, STEP) == 0);
+    }
+    /* The cache gives way to the pool's other users too. */
+    CHECK(posix_fallocate(open("/dev/shm/room", O_RDWR | O_CREAT, 0600), 0, 2 * STEP) == 0);
+}
+
+/* Reads "data" in small steps, and polls an idle stream between them. */
+static void read_small(void) {
+    char block[4096];
+    int fd = open("data", O_RDONLY);
+    while (read(fd, block, sizeof block) > 0) CHECK(poll(&(struct pollfd){.fd = 1, .events = POLLIN}, 1, 0) == 0);
+    printf("%ld\n", (long)lseek(fd, 0, SEEK_CUR));
+}
+
+int main(int count, char **arguments) {
+    CHECK(count == 2);
+    if (strcmp(arguments[1], "block") == 0) block();
+    if (strcmp(arguments[1], "map") == 0) map();
+    if (strcmp(arguments[1], "read") == 0) read_small();
+}
