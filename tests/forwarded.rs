@@ -76,9 +76,9 @@ fn mapped_files_leave_the_pool_when_it_is_needed() {
 }
 
 #[test]
-fn small_reads_and_idle_polls_share_few_requests() {
+fn small_reads_idle_polls_and_repeated_look_ups_take_few_requests() {
     let job = with_data("", "read", 8 * MIB);
     assert_eq!(job.assert_success().stdout, format!("{}\n", 8 * MIB));
     let calls = job.report()["ranks"][0]["forwarded_calls"].as_u64().unwrap();
-    assert!(calls < 200, "2048 reads and polls took {calls} requests");
+    assert!(calls < 200, "2048 of each took {calls} requests");
 }

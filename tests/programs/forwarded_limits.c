@@ -28,11 +28,15 @@ static void map(void) {
     CHECK(posix_fallocate(open("/dev/shm/room", O_RDWR | O_CREAT, 0600), 0, 2 * STEP) == 0);
 }
 
-/* Reads "data" in small steps, and polls an idle stream between them. */
+/* Reads "data" in small steps. Between them it polls an idle stream, and looks for a library. */
 static void read_small(void) {
     char block[4096];
     int fd = open("data", O_RDONLY);
-    while (read(fd, block, sizeof block) > 0) CHECK(poll(&(struct pollfd){.fd = 1, .events = POLLIN}, 1, 0) == 0);
+    while (read(fd, block, sizeof block) > 0) {
+        CHECK(poll(&(struct pollfd){.fd = 1, .events = POLLIN}, 1, 0) == 0);
+        FAILS(open("libabsent.so", O_RDONLY), ENOENT);
+        CHECK(close(open("/bin/sh", O_RDONLY)) == 0);
+    }
     printf("%ld\n", (long)lseek(fd, 0, SEEK_CUR));
 }
 

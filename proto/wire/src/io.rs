@@ -73,6 +73,9 @@ pub enum Call<'a> {
     },
     /// An operation on a name.
     Path(#[serde(borrow)] Location<'a>, PathOp<'a>),
+    /// An operation that changes nothing, on an absolute path. The node keeps the answer, and is owed a
+    /// [`Notice::NamesChanged`]. A regular file or directory that it opens is the node's, and outlasts the rank.
+    LookUp(Data<'a>, PathOp<'a>),
     /// An operation on anything that is open.
     File(Handle, FileOp<'a>),
     /// An operation on a [`Kind::Stream`]. It is answered at once, by a [`Notice::Stream`].
@@ -145,6 +148,18 @@ pub enum PathOp<'a> {
     Rename { to: Location<'a>, flags: u32 },
     /// `fchmodat(2)`, `fchownat(2)`, `utimensat(2)` or `truncate(2)`.
     Change { change: Change, follow: bool },
+}
+
+impl PathOp<'_> {
+    /// Whether it leaves every name and file as it is.
+    pub fn only_looks(&self) -> bool {
+        use linux_raw_sys::general::{O_ACCMODE, O_CREAT, O_TRUNC};
+        match self {
+            Self::Open { flags, .. } => flags & (O_ACCMODE | O_CREAT | O_TRUNC) == 0,
+            Self::Stat { .. } | Self::StatFs | Self::Access { .. } | Self::ReadLink => true,
+            _ => false,
+        }
+    }
 }
 
 /// An operation on a handle, each as its system call. An `offset` of `None` is the host descriptor's own position.
@@ -242,6 +257,8 @@ pub enum Notice<'a> {
     },
     /// A rank has changed a file on which the node had a lease, which ends here. It is sent before that rank's reply.
     Changed(FileId),
+    /// A rank has done what may change the answer to a [`Call::LookUp`]. It is sent before any [`Notice::Changed`].
+    NamesChanged,
 }
 
 /// How a request went.

@@ -2,7 +2,7 @@
 
 use crate::handles::{Handles, Open, Origin, Owner};
 use crate::workers::{Order, Workers};
-use crate::{files, inodes::Inodes, locks, paths, sockets, streams, waits::Waits, watcher::Watcher};
+use crate::{files, inodes::Inodes, locks, names::Names, paths, sockets, streams, waits::Waits, watcher::Watcher};
 use rustix::{fs::OFlags, io::Errno};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{collections::HashMap, io, os::fd::OwnedFd, sync::Arc};
@@ -28,6 +28,7 @@ pub struct Service {
     backlogs: HashMap<Nid, Arc<AtomicUsize>>,
     pub handles: Handles,
     pub inodes: Inodes,
+    pub names: Names,
     pub waits: Waits,
     pub watcher: Watcher,
     pub workers: Workers,
@@ -68,6 +69,7 @@ impl Service {
             outlet,
             handles: Handles::default(),
             inodes: Inodes::default(),
+            names: Names::default(),
             waits: Waits::default(),
             watcher: Watcher::new()?,
             workers: Workers::default(),
@@ -137,9 +139,12 @@ impl Service {
             (Call::File(handle, FileOp::Write { .. }), _) => (Some(Order::Writes(handle)), false),
             (Call::File(_, FileOp::Lock { wait, .. }), Some(open)) => (Some(Order::Locks(open.inode.id)), wait),
             (Call::File(_, FileOp::Conflict(_)), Some(open)) => (Some(Order::Locks(open.inode.id)), false),
-            (Call::Path(_, PathOp::Open { flags, .. }) | Call::File(_, FileOp::Reopen { flags }), _) => {
-                (None, flags & OFlags::NONBLOCK.bits() == 0)
-            }
+            (
+                Call::Path(_, PathOp::Open { flags, .. })
+                | Call::LookUp(_, PathOp::Open { flags, .. })
+                | Call::File(_, FileOp::Reopen { flags }),
+                _,
+            ) => (None, flags & OFlags::NONBLOCK.bits() == 0),
             _ => (None, false),
         };
 
@@ -191,8 +196,18 @@ impl Service {
         let mut outcome = match (call, &job.open) {
             _ if self.handles.is_released(owner.rank) => Err(Errno::SRCH),
             (Call::Inherit(number), _) => self.inherit(owner, number),
-            (Call::Path(at, op), _) => paths::serve(self, owner, at, op, &mut job.fifo, &mut buffer),
-            (Call::File(_, FileOp::Reopen { flags }), Some(open)) => paths::reopen(self, open, flags, &mut job.fifo),
+            (Call::Path(at, op), _) => {
+                let alters = !op.only_looks();
+                let outcome = paths::serve(self, owner, at, op, &mut job.fifo, &mut buffer);
+                if alters && outcome.is_ok() {
+                    self.names.changed(self, None);
+                }
+                outcome
+            }
+            (Call::LookUp(path, op), _) => paths::look_up(self, owner, path, op, &mut job.fifo, &mut buffer),
+            (Call::File(_, FileOp::Reopen { flags }), Some(open)) => {
+                paths::reopen(self, owner, open, flags, &mut job.fifo)
+            }
             (Call::File(_, op), Some(open)) => files::serve(self, open, op, &mut buffer),
             (Call::Fetch { version, first, count, .. }, Some(open)) => {
                 files::fetch(open, version, first, count, &mut buffer)

@@ -48,6 +48,8 @@ pub struct Open {
     /// Whether a lock has ever been asked for through it.
     pub locked: AtomicBool,
     pub closed: AtomicBool,
+    /// Whether it serves all of its node's ranks, and so outlasts the one that opened it.
+    pub lasting: AtomicBool,
 }
 
 /// The name under which this process finds what `fd` refers to.
@@ -102,7 +104,11 @@ impl Handles {
         let mut table = lock(&self.table);
         table.released.insert(rank);
         table.bequests.retain(|&(heir, _), _| heir != rank);
-        table.open.extract_if(|_, open| open.owner.rank == rank).map(|(_, open)| open).collect()
+        table
+            .open
+            .extract_if(|_, open| open.owner.rank == rank && !open.lasting.load(Ordering::Relaxed))
+            .map(|(_, open)| open)
+            .collect()
     }
 
     /// Whether `rank` has ended.
@@ -157,8 +163,8 @@ impl Service {
             },
         };
 
-        let (locked, closed) = Default::default();
-        let open = Open { handle, owner, fd, origin, flags: Mutex::new(flags), inode, stream, locked, closed };
+        let (locked, closed, lasting) = Default::default();
+        let open = Open { handle, owner, fd, origin, flags: Mutex::new(flags), inode, stream, locked, closed, lasting };
         let mut table = lock(&self.handles.table);
         if table.released.contains(&owner.rank) {
             drop(table);

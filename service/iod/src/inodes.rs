@@ -22,6 +22,7 @@ impl Inode {
 
     /// Ends the leases. Call it after a change and before the reply.
     pub fn changed(&self, service: &Service) {
+        service.names.changed(service, Some(self.id));
         // The lock is held throughout, so that a second writer's reply cannot overtake these notices.
         for node in lock(&self.leases).drain() {
             service.tell(node, &Notice::Changed(self.id));

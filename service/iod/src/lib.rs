@@ -10,6 +10,7 @@ mod files;
 mod handles;
 mod inodes;
 mod locks;
+mod names;
 mod paths;
 mod sockets;
 mod streams;

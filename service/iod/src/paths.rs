@@ -8,8 +8,8 @@ use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags
 use rustix::io::{self, Errno};
 use rustix::pipe::{self, PipeFlags, SpliceFlags};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
-use wire::io::{Answer, Change, Creation, Location, PathOp, data};
+use std::sync::{Arc, atomic::Ordering};
+use wire::io::{Answer, Change, Creation, Data, Kind, Location, PathOp, data};
 
 /// A [`Location`] whose directory has been looked up.
 struct Place<'a> {
@@ -111,11 +111,48 @@ pub fn serve<'b>(
     .map(|()| Answer::Done)
 }
 
+/// Does `op` for a node that will keep the answer.
+pub fn look_up<'b>(
+    service: &Arc<Service>,
+    owner: Owner,
+    path: Data,
+    op: PathOp,
+    fifo: &mut Option<OwnedFd>,
+    buffer: &'b mut Vec<u8>,
+) -> Outcome<'b> {
+    if !op.only_looks() {
+        return Err(Errno::INVAL);
+    }
+    service.names.lease(owner.node);
+    let at = Location { directory: None, path };
+    let mut answer = serve(service, owner, at, op.clone(), fifo, buffer)?;
+    match (&mut answer, op) {
+        (Answer::Status(status), PathOp::Stat { follow }) if !service.names.cover(status.stat.id()) => {
+            *status = attributes::status(fs::statat(CWD, &path[..], following(follow))?);
+        }
+        (Answer::Opened(opened), _) if matches!(opened.kind, Kind::Regular { .. } | Kind::Directory) => {
+            let open = service.handles.get(owner.node, opened.handle)?;
+            open.lasting.store(true, Ordering::Relaxed);
+            if !service.names.cover(open.inode.id) {
+                opened.status = fs::fstat(&open.fd).map_or(opened.status, attributes::status);
+            }
+        }
+        _ => {}
+    }
+    Ok(answer)
+}
+
 /// Opens again the file behind `old`.
-pub fn reopen(service: &Arc<Service>, old: &Open, flags: u32, fifo: &mut Option<OwnedFd>) -> Outcome<'static> {
+pub fn reopen(
+    service: &Arc<Service>,
+    owner: Owner,
+    old: &Open,
+    flags: u32,
+    fifo: &mut Option<OwnedFd>,
+) -> Outcome<'static> {
     let path = proc_path(&old.fd);
     let flags = flags & !(OFlags::NOFOLLOW | OFlags::CREATE).bits();
-    open(service, old.owner, &Place { directory: None, path: path.as_bytes() }, flags, Creation::default(), fifo)
+    open(service, owner, &Place { directory: None, path: path.as_bytes() }, flags, Creation::default(), fifo)
 }
 
 /// `openat(2)`, but that it fails with `EAGAIN` where that would wait for another process.

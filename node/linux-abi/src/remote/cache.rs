@@ -4,7 +4,7 @@
 //! that it shows, and the others stay until the pool runs short.
 
 use super::client::{DEPTH, Opening, PIECE, Pending, answer};
-use crate::files::Sink;
+use crate::files::{Sink, Source};
 use crate::memory::{Allocator, Frames, Pages, Reclaim};
 use crate::wait::{Mutex, WaitQueue};
 use crate::{Task, errno::Errno};
@@ -14,7 +14,7 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use qk_abi::layout::{LARGE_PAGE, PAGE};
 use qk_abi::pct::Extent;
-use wire::io::{BLOCK, Call, Status, Version};
+use wire::io::{BLOCK, Call, FileId, FileOp, Status, Version};
 
 /// The bytes in a chunk.
 const CHUNK: u64 = LARGE_PAGE;
@@ -31,8 +31,15 @@ fn run(first: u32, count: u32) -> Blocks {
     Blocks::MAX >> (Blocks::BITS - count) << first
 }
 
-/// Names a chunk: a file's version, and an index.
-type Key = (Version, u64);
+/// Names a chunk. Those of one file sort together.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    file: FileId,
+    version: Version,
+    /// Zero if the version is sure to name the contents. Otherwise each mapping has a number, and chunks, of its own.
+    copy: u64,
+    index: u64,
+}
 
 /// The chunks that a node has.
 #[derive(Default)]
@@ -101,6 +108,28 @@ impl Cache {
         self.fetched.load(Relaxed)
     }
 
+    /// Copies `span` of `source`, which a rank has just written at `offset` in `file`, to wherever that is mapped.
+    pub fn write_through(&self, file: FileId, offset: u64, source: &Source, span: Range<usize>) {
+        let end = offset + span.len() as u64;
+        let chunks = self.chunks.lock();
+        let of_file = chunks.range(Key { file, ..Key::default() }..).take_while(|(key, _)| key.file == file);
+        let mapped: Vec<_> = of_file
+            .filter(|(key, (chunk, _))| {
+                Arc::strong_count(chunk) > 1 && key.index * CHUNK < end && offset < (key.index + 1) * CHUNK
+            })
+            .map(|(key, (chunk, _))| (key.index * CHUNK, key.version.size.next_multiple_of(PAGE), chunk.clone()))
+            .collect();
+        drop(chunks);
+        for (base, limit, chunk) in mapped {
+            let (from, to) = (offset.max(base), end.min(base + CHUNK).min(limit));
+            if from < to {
+                let part = span.start + (from - offset) as usize..span.start + (to - offset) as usize;
+                // It fails only if another thread has unmapped the buffer during the write.
+                _ = source.read_to_frames(part, &mut chunk.frames.lock(), from - base);
+            }
+        }
+    }
+
     fn find(&self, key: Key) -> Option<Arc<Chunk>> {
         let mut chunks = self.chunks.lock();
         let (chunk, used) = chunks.get_mut(&key)?;
@@ -140,8 +169,8 @@ impl Reclaim for Cache {
 pub struct Mapping {
     opening: Arc<Opening>,
     version: Version,
-    /// Whether `version` is sure to name these contents and no others, so that they can be shared.
-    shared: bool,
+    /// As [`Key::copy`].
+    copy: u64,
     chunks: spin::Mutex<BTreeMap<u64, Arc<Chunk>>>,
 }
 
@@ -163,7 +192,8 @@ impl Mapping {
     /// The file behind `opening`, as `status` describes it.
     pub fn new(opening: Arc<Opening>, status: Status) -> Arc<Self> {
         let version = Version { size: status.stat.size.min(i64::MAX as u64), ..status.stat.version() };
-        Arc::new(Self { opening, version, shared: status.settled, chunks: spin::Mutex::default() })
+        let copy = if status.settled { 0 } else { opening.client.cache.uses.fetch_add(1, Relaxed) + 1 };
+        Arc::new(Self { opening, version, copy, chunks: spin::Mutex::default() })
     }
 
     /// Fills `sink` from `offset`, which must all lie in the first [`PIECE`]. That is fetched whole, since a loader
@@ -184,7 +214,8 @@ impl Mapping {
             let (present, claimed, settled) = Default::default();
             Ok(Arc::new(Chunk { frames, present, claimed, settled }))
         };
-        let chunk = if self.shared { client.cache.find_or_make(task, (self.version, index), make) } else { make() }?;
+        let key = Key { file: self.version.file, version: self.version, copy: self.copy, index };
+        let chunk = client.cache.find_or_make(task, key, make)?;
         Ok(self.chunks.lock().entry(index).or_insert(chunk).clone())
     }
 
@@ -196,9 +227,15 @@ impl Mapping {
             let span = range.start.max(base) - base..range.end.min(base + CHUNK) - base;
             parts.push(Part { index, chunk: self.chunk(task, index)?, span });
         }
+        let mut exact = self.copy == 0;
         // Ranks that want the same blocks share the asking. If one's request fails, the others try for themselves.
         while let Some(part) = parts.iter().find(|part| !part.chunk.has(part.blocks())) {
-            self.fetch_unclaimed(task, &parts)?;
+            match self.fetch_unclaimed(task, &parts, exact) {
+                // The file is being written. As on Linux, the mapping then shows whatever is there; and no later one
+                // will ask for this version.
+                Err(Errno::STALE) if exact => exact = false,
+                other => other?,
+            }
             let (chunk, wanted) = (&part.chunk, part.blocks());
             task.wait_killable(&chunk.settled, None, || {
                 (chunk.has(wanted) || chunk.is_unclaimed(wanted)).then_some(())
@@ -207,7 +244,8 @@ impl Mapping {
         Ok(parts)
     }
 
-    fn fetch_unclaimed(&self, task: &Task, parts: &[Part]) -> Result<(), Errno> {
+    /// Fetches the blocks that nobody else is fetching: those of this version if `exact`, else as they are now.
+    fn fetch_unclaimed(&self, task: &Task, parts: &[Part], exact: bool) -> Result<(), Errno> {
         let client = &self.opening.client;
         let mut under_way: VecDeque<Pending<()>> = VecDeque::new();
         for part in parts {
@@ -222,17 +260,20 @@ impl Mapping {
                 let (at, count) = (u64::from(claim.first) * BLOCK, claim.count);
                 let offset = part.index * CHUNK + at;
                 let len = (u64::from(count) * BLOCK).min(self.version.size - offset);
-                let call =
-                    Call::Fetch { version: self.version, first: offset / BLOCK, count, through: self.opening.handle };
+                let through = self.opening.handle;
+                let call = match exact {
+                    true => Call::Fetch { version: self.version, first: offset / BLOCK, count, through },
+                    false => Call::File(through, FileOp::Read { offset: Some(offset), len: len as u32, lease: false }),
+                };
                 under_way.push_back(client.start(task, call, move |client, answer| {
                     let (bytes, _permit) = (answer::data(answer, len as usize)?, permit);
-                    if bytes.len() as u64 != len {
+                    if exact && bytes.len() as u64 != len {
                         return Err(Errno::IO);
                     }
                     let mut frames = claim.chunk.frames.lock();
                     frames.write(at, bytes)?;
                     claim.chunk.present.fetch_or(run(claim.first, claim.count), Relaxed);
-                    client.cache.fetched.fetch_add(len, Relaxed);
+                    client.cache.fetched.fetch_add(bytes.len() as u64, Relaxed);
                     Ok(())
                 }));
             }

@@ -12,8 +12,8 @@ use crate::{Task, errno::Errno};
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::{boxed::Box, sync::Arc};
 use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use wire::io::{Answer, Call, FileId, Handle, Notice, Reply, Request, Tag};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use wire::io::{Answer, Call, FileId, FileOp, Handle, Notice, Opened, Reply, Request, Tag};
 use wire::{Nid, Rank};
 
 /// The data in one message of a large transfer.
@@ -50,6 +50,8 @@ pub struct Client {
     pub inboxes: spin::Mutex<BTreeMap<Handle, Arc<Inbox>>>,
     /// The files on which each process may hold record locks.
     pub locked: spin::Mutex<BTreeSet<(FileId, u32)>>,
+    /// Set when the job is over, and iod with it.
+    pub ended: AtomicBool,
     iod: Nid,
     in_flight: Arc<Budget>,
     next_tag: AtomicU64,
@@ -94,6 +96,7 @@ impl Client {
             socket_windows: Budget::new(SOCKET_WINDOWS),
             inboxes: spin::Mutex::default(),
             locked: spin::Mutex::default(),
+            ended: AtomicBool::new(false),
             iod,
             in_flight: Budget::new(IN_FLIGHT),
             next_tag: AtomicU64::new(0),
@@ -205,6 +208,7 @@ impl Client {
                 }
             }
             Ok(Notice::Changed(file)) => self.leases.expire(file),
+            Ok(Notice::NamesChanged) => self.leases.expire_names(),
             Err(_) => {}
         }
     }
@@ -280,11 +284,16 @@ pub struct Opening {
 }
 
 impl Opening {
+    /// Takes charge of what `rank` has opened.
+    pub fn new(client: &Arc<Client>, rank: Rank, opened: &Opened) -> Arc<Self> {
+        Arc::new(Self { client: client.clone(), handle: opened.handle, rank, file: opened.status.stat.id() })
+    }
+
     /// Does `op`, and waits for its result.
     pub fn call<T: Send + 'static>(
         &self,
         task: &Task,
-        op: wire::io::FileOp,
+        op: FileOp,
         accept: impl FnOnce(Answer) -> Result<T, Errno> + Send + 'static,
     ) -> Result<T, Errno> {
         self.client.call(task, Call::File(self.handle, op), accept)
@@ -293,6 +302,8 @@ impl Opening {
 
 impl Drop for Opening {
     fn drop(&mut self) {
-        self.client.post(self.rank, Call::Close(self.handle));
+        if !self.client.ended.load(Relaxed) {
+            self.client.post(self.rank, Call::Close(self.handle));
+        }
     }
 }

@@ -17,6 +17,9 @@ use wire::io::{Answer, Call, FileOp, Handle, Kind, Opened, Status, Transport};
 /// An open file of the host.
 pub struct HostFile {
     opening: Arc<Opening>,
+    rank: Rank,
+    /// If other files of the node share `opening`: one of its own for its locks, made with the first.
+    own: Option<spin::Once<Arc<HostFile>>>,
     flags: OpenFlags,
     /// Its attributes when it was opened, and the moment just before.
     first: (Status, Stamp),
@@ -44,8 +47,16 @@ impl HostFile {
 
     /// Takes charge of a new handle. It must run on the receive path, ahead of any notice about that handle.
     pub fn new(client: &Arc<Client>, rank: Rank, opened: Opened, stamp: Stamp) -> Arc<Self> {
-        let Opened { handle, kind, flags, status } = opened;
-        let opening = Arc::new(Opening { client: client.clone(), handle, rank, file: status.stat.id() });
+        Arc::new(Self::with(Opening::new(client, rank, &opened), rank, opened, stamp))
+    }
+
+    /// A file of `rank`'s that uses an opening of the node's.
+    pub fn sharing(opening: Arc<Opening>, rank: Rank, opened: Opened, stamp: Stamp) -> Arc<Self> {
+        Arc::new(Self { own: Some(spin::Once::new()), ..Self::with(opening, rank, opened, stamp) })
+    }
+
+    fn with(opening: Arc<Opening>, rank: Rank, opened: Opened, stamp: Stamp) -> Self {
+        let Opened { kind, flags, status, .. } = opened;
         let body = match kind {
             Kind::Regular { program, flush } => {
                 let text = (program && status.settled).then(|| (Mapping::new(opening.clone(), status), stamp));
@@ -56,7 +67,7 @@ impl HostFile {
             Kind::Stream(transport, events) => Body::Stream(Stream::new(opening.clone(), transport, events)),
         };
         let flags = OpenFlags::from_bits_truncate(flags);
-        Arc::new(Self { opening, flags, first: (status, stamp), written: AtomicBool::new(false), body })
+        Self { opening, rank, own: None, flags, first: (status, stamp), written: AtomicBool::new(false), body }
     }
 
     /// Its name at iod.
@@ -86,6 +97,23 @@ impl HostFile {
             return Ok(status);
         }
         self.opening.call(task, FileOp::Stat, answer::status)
+    }
+
+    /// Opens the same file again.
+    fn open_again(&self, task: &Task, flags: OpenFlags) -> Result<Arc<Self>, Errno> {
+        let client = &self.opening.client;
+        let call = Call::File(self.handle(), FileOp::Reopen { flags: flags.bits() });
+        Self::start_open(client, task, call).wait_or_cancel(client, task)
+    }
+
+    /// The file whose opening holds this one's locks.
+    fn for_locks(&self, task: &Task) -> Result<&Self, Errno> {
+        let Some(own) = &self.own else { return Ok(self) };
+        if let Some(own) = own.get() {
+            return Ok(own);
+        }
+        let file = self.open_again(task, OpenFlags::empty())?;
+        Ok(own.call_once(|| file))
     }
 
     /// Does `op`, after which the node believes nothing that it knew of the file.
@@ -155,9 +183,7 @@ impl File for HostFile {
                 return Ok(None);
             }
         }
-        let client = &self.opening.client;
-        let call = Call::File(self.handle(), FileOp::Reopen { flags: flags.bits() });
-        Ok(Some(Self::start_open(client, task, call).wait_or_cancel(client, task)?))
+        Ok(Some(self.open_again(task, flags)?))
     }
 
     fn change(&self, task: &Task, change: Change) -> Result<(), Errno> {
@@ -183,11 +209,11 @@ impl File for HostFile {
         if let LockOwner::Process(pid) = lock.owner {
             self.opening.client.locked.lock().insert((self.opening.file, pid));
         }
-        self.synchronise(task, FileOp::Lock { lock, wait })
+        self.for_locks(task)?.synchronise(task, FileOp::Lock { lock, wait })
     }
 
     fn conflict(&self, task: &Task, lock: Lock) -> Result<Option<Lock>, Errno> {
-        self.opening.call(task, FileOp::Conflict(lock), |answer| match answer {
+        self.for_locks(task)?.opening.call(task, FileOp::Conflict(lock), |answer| match answer {
             Answer::Conflict(found)
                 if found.iter().all(|lock| !lock.range.is_empty() && *lock.range.end() <= Lock::END) =>
             {
@@ -198,10 +224,10 @@ impl File for HostFile {
     }
 
     fn release_locks(&self, owner: LockOwner) {
-        let Opening { client, handle, rank, file } = &*self.opening;
+        let Opening { client, handle, file, .. } = &*self.opening;
         if matches!(owner, LockOwner::Process(pid) if client.locked.lock().remove(&(*file, pid))) {
             let lock = Lock { owner, kind: LockKind::Unlock, range: 0..=Lock::END };
-            client.post(*rank, Call::File(*handle, FileOp::Lock { lock, wait: false }));
+            client.post(self.rank, Call::File(*handle, FileOp::Lock { lock, wait: false }));
         }
     }
 

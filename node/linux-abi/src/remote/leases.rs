@@ -22,9 +22,14 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// Nanoseconds since.
+    pub fn age(self, platform: &dyn Platform) -> u64 {
+        platform.now().0.saturating_sub(self.time.0)
+    }
+
     /// Whether it is younger than [`FRESH`].
     pub fn is_fresh(self, platform: &dyn Platform) -> bool {
-        platform.now().0.saturating_sub(self.time.0) < FRESH
+        self.age(platform) < FRESH
     }
 }
 
@@ -32,12 +37,17 @@ impl Stamp {
 pub struct Leases {
     changes: AtomicU64,
     last_change: [AtomicU64; RECORDS],
+    last_name_change: AtomicU64,
 }
 
 impl Leases {
     /// None yet.
     pub fn new() -> Self {
-        Self { changes: AtomicU64::new(0), last_change: [const { AtomicU64::new(0) }; RECORDS] }
+        Self {
+            changes: AtomicU64::new(0),
+            last_change: [const { AtomicU64::new(0) }; RECORDS],
+            last_name_change: AtomicU64::new(0),
+        }
     }
 
     /// The present.
@@ -58,6 +68,16 @@ impl Leases {
     /// Whether `file` has kept its data since `stamp`.
     pub fn holds(&self, file: FileId, stamp: Stamp) -> bool {
         self.record(file).load(SeqCst) <= stamp.changes
+    }
+
+    /// Notes that the answer to a look-up may have changed.
+    pub fn expire_names(&self) {
+        self.last_name_change.fetch_max(self.note_alteration(), SeqCst);
+    }
+
+    /// Whether the answers to look-ups have held since `stamp`.
+    pub fn names_hold(&self, stamp: Stamp) -> bool {
+        self.last_name_change.load(SeqCst) <= stamp.changes
     }
 
     /// Whether nothing at all has changed since `stamp`.

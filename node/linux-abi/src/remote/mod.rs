@@ -9,6 +9,7 @@ mod file;
 mod inbox;
 mod ioctl;
 mod leases;
+mod names;
 mod regular;
 mod socket;
 mod stream;
@@ -20,32 +21,44 @@ use crate::{Task, errno::Errno};
 use alloc::{sync::Arc, vec::Vec};
 use client::{Client, answer};
 use core::any::Any;
+use core::sync::atomic::Ordering::Relaxed;
 use file::HostFile;
+use names::{Found, Names};
 use wire::Nid;
 use wire::io::{Call, INHERITED, Location, PathOp, data};
 
 /// A job's way to the service side.
-pub struct Remote(Arc<Client>);
+pub struct Remote {
+    client: Arc<Client>,
+    names: Names,
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        self.client.ended.store(true, Relaxed);
+    }
+}
 
 impl Remote {
     /// A way to the iod on node `iod`, with its caches in `pool`.
     pub fn new(platform: Arc<dyn Platform>, iod: Nid, pool: Arc<Allocator>) -> Self {
-        Self(Client::new(platform, iod, pool))
+        Self { client: Client::new(platform, iod, pool), names: Names::default() }
     }
 
     /// Takes a message from the network. It never waits.
     pub fn deliver(&self, from: Nid, message: &[u8]) {
-        self.0.deliver(from, message);
+        self.client.deliver(from, message);
     }
 
     /// The bytes of programs and mapped files that the node has fetched.
     pub fn fetched_bytes(&self) -> u64 {
-        self.0.cache.fetched_bytes()
+        self.client.cache.fetched_bytes()
     }
 
     /// Gives the first process of a rank the descriptors that it starts with.
     pub fn inherit(&self, task: &Task) -> Result<(), Errno> {
-        let asked: Vec<_> = (0..INHERITED).map(|fd| HostFile::start_open(&self.0, task, Call::Inherit(fd))).collect();
+        let asked: Vec<_> =
+            (0..INHERITED).map(|fd| HostFile::start_open(&self.client, task, Call::Inherit(fd))).collect();
         for (fd, pending) in (0..).zip(asked) {
             match pending.wait(task) {
                 Ok(file) => {
@@ -59,10 +72,18 @@ impl Remote {
         Ok(())
     }
 
+    /// Does an operation that changes nothing, from memory if it can.
+    fn look(&self, task: &Task, at: At, op: PathOp) -> Result<Found, Errno> {
+        if names::is_software(at) {
+            return self.names.look_up(&self.client, task, at.path, op, self.client.leases.stamp(task.platform()));
+        }
+        self.client.call(task, Call::Path(locate(at)?, op), Found::new)
+    }
+
     /// Does an operation that changes names or attributes.
     fn alter(&self, task: &Task, at: At, op: PathOp) -> Result<(), Errno> {
-        let outcome = self.0.call(task, Call::Path(locate(at)?, op), answer::done);
-        self.0.leases.note_alteration();
+        let outcome = self.client.call(task, Call::Path(locate(at)?, op), answer::done);
+        self.client.leases.note_alteration();
         outcome
     }
 }
@@ -74,28 +95,39 @@ fn locate(at: At<'_>) -> Result<Location<'_>, Errno> {
 
 impl FileSystem for Remote {
     fn open(&self, task: &Task, at: At, flags: OpenFlags, creation: Creation) -> Result<Arc<dyn File>, Errno> {
-        let call = Call::Path(locate(at)?, PathOp::Open { flags: flags.bits(), creation });
-        let opened = HostFile::start_open(&self.0, task, call).wait_or_cancel(&self.0, task);
+        let op = PathOp::Open { flags: (flags - OpenFlags::CLOEXEC).bits(), creation };
+        if op.only_looks() && names::is_software(at) {
+            let stamp = self.client.leases.stamp(task.platform());
+            return match self.names.look_up(&self.client, task, at.path, op, stamp)? {
+                Found::Shared(opening, opened) => Ok(HostFile::sharing(opening, task.rank().id(), opened, stamp)),
+                Found::Private(file) => Ok(file),
+                _ => Err(Errno::IO),
+            };
+        }
+        let call = Call::Path(locate(at)?, op);
+        let opened = HostFile::start_open(&self.client, task, call).wait_or_cancel(&self.client, task);
         if flags.intersects(OpenFlags::CREAT | OpenFlags::TRUNC) {
-            self.0.leases.note_alteration();
+            self.client.leases.note_alteration();
         }
         Ok(opened?)
     }
 
     fn stat(&self, task: &Task, at: At, follow: bool) -> Result<Stat, Errno> {
-        Ok(self.0.call(task, Call::Path(locate(at)?, PathOp::Stat { follow }), answer::status)?.stat)
+        let Found::Status(status) = self.look(task, at, PathOp::Stat { follow })? else { return Err(Errno::IO) };
+        Ok(status.stat)
     }
 
     fn stat_fs(&self, task: &Task, at: At) -> Result<StatFs, Errno> {
-        self.0.call(task, Call::Path(locate(at)?, PathOp::StatFs), answer::file_system)
+        self.client.call(task, Call::Path(locate(at)?, PathOp::StatFs), answer::file_system)
     }
 
     fn access(&self, task: &Task, at: At, mode: u32, follow: bool) -> Result<(), Errno> {
-        self.0.call(task, Call::Path(locate(at)?, PathOp::Access { mode, follow }), answer::done)
+        self.look(task, at, PathOp::Access { mode, follow }).map(drop)
     }
 
     fn read_link(&self, task: &Task, at: At) -> Result<Vec<u8>, Errno> {
-        self.0.call(task, Call::Path(locate(at)?, PathOp::ReadLink), answer::path)
+        let Found::Target(target) = self.look(task, at, PathOp::ReadLink)? else { return Err(Errno::IO) };
+        Ok(target)
     }
 
     fn make_directory(&self, task: &Task, at: At, creation: Creation) -> Result<(), Errno> {
@@ -127,6 +159,6 @@ impl FileSystem for Remote {
     }
 
     fn socket(&self, task: &Task, family: u32, kind: u32, protocol: u32) -> Result<Arc<dyn File>, Errno> {
-        Ok(HostFile::start_open(&self.0, task, Call::Socket { family, kind, protocol }).wait(task)?)
+        Ok(HostFile::start_open(&self.client, task, Call::Socket { family, kind, protocol }).wait(task)?)
     }
 }

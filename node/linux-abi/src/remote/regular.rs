@@ -146,7 +146,10 @@ pub fn write(task: &Task, opening: &Opening, source: &Source, how: Transfer) -> 
                 }
             }))
         },
-        |_, (len, end)| {
+        |done, (len, end)| {
+            if let Some(offset) = end.checked_sub(len.into()) {
+                opening.client.cache.write_through(opening.file, offset, source, done..done + len as usize);
+            }
             last_end = end;
             Ok(len as usize)
         },

@@ -77,6 +77,30 @@ fn a_lease_ends_once_and_before_the_writer_is_answered() {
 }
 
 #[test]
+fn a_look_up_holds_until_a_name_or_its_file_changes() {
+    let machine = Machine::new();
+    let (looker, other) = (machine.node(0), machine.node(1));
+    let path = machine.path("libx.so");
+    let open = PathOp::Open { flags: 0, creation: Creation::default() };
+    let look_up = |op| looker.call(Call::LookUp(data(path.as_os_str().as_bytes()), op));
+    let endings = || looker.notices().into_iter().filter(|notice| *notice == Notice::NamesChanged).count();
+    let log = other.open("log", OFlags::WRONLY | OFlags::CREATE);
+
+    assert_eq!(look_up(open.clone()), Err(Errno::NOENT));
+    let library = other.open("libx.so", OFlags::WRONLY | OFlags::CREATE);
+    assert_eq!(endings(), 1);
+    let shared = opened(look_up(open));
+    other.file(&log, write_at(0, b"x")).unwrap();
+    assert_eq!(endings(), 1);
+    other.file(&library, write_at(0, b"x")).unwrap();
+    assert_eq!(endings(), 2);
+    assert_eq!(look_up(PathOp::Remove { directory: false }), Err(Errno::INVAL));
+
+    machine.server.release(wire::Rank(0));
+    assert_eq!(looker.call(Call::Close(shared.handle)), Ok(Answer::Done));
+}
+
+#[test]
 fn an_inherited_file_shares_its_position() {
     let machine = Machine::new();
     let node = machine.node(0);

@@ -1,0 +1,146 @@
+//! Look-ups of installed software, answered on the node when they are repeated.
+//!
+//! Every rank's loader and interpreter asks about the same few hundred names. iod ends the answers when any rank
+//! changes a name or one of those files. What other processes of the host do is seen within [`LIFETIME`], and that is
+//! why only names that look like software are kept: a program may well be waiting for any other to appear.
+
+use super::client::{Client, Opening, Pending, answer};
+use super::leases::Stamp;
+use crate::files::At;
+use crate::{Task, errno::Errno};
+use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
+
+use wire::io::{Answer, Call, Kind, Opened, PathOp, Status, data};
+
+/// Nanoseconds for which answers are kept.
+const LIFETIME: u64 = 10 * crate::time::SECOND;
+
+/// The heap that answers may take.
+const CAPACITY: usize = 512 << 10;
+
+/// What an answer takes of the heap, beside its path.
+const ENTRY_COST: usize = 400;
+
+/// Where systems keep their software and its settings.
+const SYSTEM_DIRECTORIES: [&[u8]; 6] = [b"/usr/", b"/lib/", b"/lib64/", b"/bin/", b"/sbin/", b"/etc/"];
+
+/// What marks software elsewhere.
+const MARKS: [&[u8]; 3] = [b"/lib/", b"/lib64/", b".so."];
+
+/// The endings of libraries and modules.
+const ENDINGS: [&[u8]; 3] = [b".so", b".py", b".pyc"];
+
+/// Whether look-ups of `at` may be kept.
+pub fn is_software(at: At) -> bool {
+    let contains = |mark: &&[u8]| at.path.windows(mark.len()).any(|window| window == *mark);
+    // Systems keep changing data in /var/lib.
+    at.directory.is_none()
+        && !at.path.starts_with(b"/var/lib/")
+        && (SYSTEM_DIRECTORIES.iter().any(|directory| at.path.starts_with(directory))
+            || ENDINGS.iter().any(|ending| at.path.ends_with(ending))
+            || MARKS.iter().any(contains))
+}
+
+/// The answer to a look-up.
+#[derive(Clone)]
+pub enum Found {
+    /// Access is allowed.
+    Allowed,
+    /// A file's attributes.
+    Status(Status),
+    /// A link's target.
+    Target(Vec<u8>),
+    /// An opening for reading, which all the node's ranks can use, since the node keeps the positions.
+    Shared(Arc<Opening>, Opened),
+    /// A file of another kind, which is the asker's alone.
+    Private(Arc<super::HostFile>),
+}
+
+impl Found {
+    /// An answer that opens nothing.
+    pub fn new(answer: Answer) -> Result<Self, Errno> {
+        match answer {
+            Answer::Done => Ok(Self::Allowed),
+            Answer::Status(status) => Ok(Self::Status(status)),
+            other => answer::path(other).map(Self::Target),
+        }
+    }
+}
+
+/// The answers that a node has.
+#[derive(Default)]
+pub struct Names(spin::Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    /// By the encoded question.
+    answers: BTreeMap<Vec<u8>, Result<Found, Errno>>,
+    bytes: usize,
+    /// The moment before the oldest was asked for.
+    oldest: Option<Stamp>,
+}
+
+impl Names {
+    /// Does `op`, which changes nothing, on the absolute `path`. The answer was true after `stamp`.
+    pub fn look_up(&self, client: &Client, task: &Task, path: &[u8], op: PathOp, stamp: Stamp) -> Result<Found, Errno> {
+        let call = Call::LookUp(data(path), op);
+        let question = wire::encode(&call);
+        if let Some(answer) = self.with_table(client, |table| table.answers.get(&question).cloned()) {
+            return answer;
+        }
+        let answer = ask(client, task, call, stamp).wait_or_cancel(client, task);
+        let target_len = match &answer {
+            Ok(Found::Status(status) | Found::Shared(_, Opened { status, .. })) if status.settled => 0,
+            Ok(Found::Target(target)) => target.len(),
+            Ok(Found::Allowed) | Err(Errno::NOENT | Errno::NOTDIR | Errno::INVAL) => 0,
+            _ => return answer,
+        };
+        self.with_table(client, |table| {
+            if client.leases.names_hold(stamp) && !task.platform().heap_is_low() {
+                table.bytes += ENTRY_COST + question.len() + target_len;
+                table.oldest.get_or_insert(stamp);
+                table.answers.entry(question).or_insert_with(|| answer.clone());
+            }
+        });
+        answer
+    }
+
+    /// Runs `work` on the table, emptied first if it is old or full.
+    fn with_table<T>(&self, client: &Client, work: impl FnOnce(&mut Table) -> T) -> T {
+        let mut table = self.0.lock();
+        let ended = |oldest: Stamp| !client.leases.names_hold(oldest) || oldest.age(&*client.platform) > LIFETIME;
+        let old = (table.bytes > CAPACITY || table.oldest.is_some_and(ended)).then(|| core::mem::take(&mut *table));
+        let result = work(&mut table);
+        // Closing the old openings sends messages, which need not hold up the other cores.
+        drop(table);
+        drop(old);
+        result
+    }
+}
+
+fn ask(client: &Client, task: &Task, call: Call, stamp: Stamp) -> Pending<Found> {
+    let rank = task.rank().id();
+    client.start(task, call, move |client, answer| match answer {
+        Answer::Opened(opened @ Opened { kind: Kind::Regular { .. } | Kind::Directory, .. }) => {
+            Ok(Found::Shared(Opening::new(client, rank, &opened), opened))
+        }
+        Answer::Opened(opened) => Ok(Found::Private(super::HostFile::new(client, rank, opened, stamp))),
+        other => Found::new(other),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_software_is_kept() {
+        let kept = |path: &str| is_software(At { directory: None, path: path.as_bytes() });
+        for path in ["/etc/ld.so.cache", "/opt/mpi/lib/openmpi", "/home/a/libm.so.6", "/home/a/solver.py"] {
+            assert!(kept(path), "{path}");
+        }
+        for path in ["/home/a/STOP", "/scratch/library/out.sol", "/var/lib/jobs/done", "/usrdata/input"] {
+            assert!(!kept(path), "{path}");
+        }
+    }
+}
