@@ -56,12 +56,7 @@ fn main() {
             fs::write(build.output.join(file), []).expect("OUT_DIR is writable");
         }
     } else {
-        for (package, script, file) in IMAGES {
-            match build.workspace.join(script).exists() {
-                true => build.image(package, script, file),
-                false => fs::write(build.output.join(file), []).expect("OUT_DIR is writable"),
-            }
-        }
+        IMAGES.into_iter().for_each(|(package, script, file)| build.image(package, script, file));
         LIBRARIES.into_iter().for_each(|(package, file, needs_portals)| build.library(package, file, needs_portals));
     }
 

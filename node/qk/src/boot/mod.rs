@@ -1,0 +1,56 @@
+//! Booting: from the loader's hand-over to the PCT running and every core waiting for work.
+
+mod firmware;
+mod pvh;
+mod smp;
+
+pub use firmware::Device;
+
+use crate::memory::{self, phys};
+use crate::{clock, cpu, net, pct, random, sched};
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
+use qk_abi::boot::Module;
+use qk_abi::pct::{Extent, Phys};
+
+core::arch::global_asm!(
+    include_str!("entry.s"),
+    first_core = sym first_core,
+    other_core = sym smp::other_core,
+    stacks = sym smp::STACKS,
+    stack_size = const sched::SCHEDULER_STACK,
+    options(att_syntax),
+);
+
+/// What any boot protocol must tell.
+struct BootInfo {
+    /// The usable memory.
+    memory: Vec<Extent>,
+    /// The boot module.
+    module: Extent,
+    /// ACPI's root pointer.
+    rsdp: Phys,
+}
+
+extern "C" fn first_core(start_info: u32) -> ! {
+    memory::init_heap();
+    // SAFETY: the loader passed this address, and no memory below 1 MB has been written since.
+    let boot = unsafe { pvh::read(Phys(start_info.into())) };
+    // SAFETY: the loader put the module there, and `memory::init` keeps the heap away from it.
+    let module = unsafe { phys::slice(boot.module) };
+    let Module { settings, pct } = wire::decode(module).unwrap_or_else(|error| panic!("bad boot module: {error}"));
+    let tables = firmware::read(boot.rsdp);
+    memory::init(&boot.memory, boot.module, tables.apic_ids.len(), settings.memory_is_zero);
+    random::init(settings.seed);
+    clock::NODE_PAGE.0.crowded.store(settings.crowded.into(), Relaxed);
+
+    cpu::init(&tables.apic_ids, tables.io_apics, settings.apic_timer_hz);
+    cpu::start(wire::Core(0));
+    let calibration = clock::Calibration::start();
+    sched::init();
+    pct::start(settings.nid, pct);
+    calibration.finish();
+    smp::start_other_cores();
+    net::init(&settings, &tables.virtio);
+    sched::run()
+}

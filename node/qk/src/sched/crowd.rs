@@ -1,0 +1,65 @@
+//! Waiting politely when a node's cores share fewer real ones.
+//!
+//! A virtual core that spins keeps its real core, and so starves the very peer that it is waiting for. One that keeps
+//! yielding therefore halts for a moment.
+
+use super::{interrupt, scheduler};
+use crate::clock::{self, NODE_PAGE};
+use crate::cpu::{self, apic};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use wire::Core;
+
+// All in nanoseconds.
+/// Yields no further apart than this are one wait.
+const GAP: u64 = 100_000;
+/// How long a wait spins before its first nap.
+const SPIN: u64 = 20_000;
+/// A nap is an eighth of the wait so far, within these bounds. Each costs the host some tens of microseconds.
+const NAP: (u64, u64) = (50_000, 400_000);
+
+/// A core's part.
+#[derive(Default)]
+pub struct State {
+    began: AtomicU64,
+    last: AtomicU64,
+    napping: AtomicBool,
+}
+
+impl State {
+    /// One yield with nothing else to run.
+    pub(super) fn wait(&self) {
+        if NODE_PAGE.0.crowded.load(Relaxed) == 0 {
+            return;
+        }
+        let now = clock::now().0;
+        if now.saturating_sub(self.last.load(Relaxed)) > GAP {
+            self.began.store(now, Relaxed);
+        }
+        let waited = now.saturating_sub(self.began.load(Relaxed));
+        if waited > SPIN {
+            self.nap((waited / 8).clamp(NAP.0, NAP.1));
+        }
+        self.last.store(clock::now().0, Relaxed);
+    }
+
+    fn nap(&self, nanoseconds: u64) {
+        // The nap borrows the timer, which the alert below has the scheduler arm again.
+        super::here().own.lock().armed = Some(clock::Instant(0));
+        apic::set_timer(Some(nanoseconds));
+        self.napping.store(true, SeqCst);
+        let vector = cpu::this().halt_unless_alerted();
+        self.napping.store(false, Relaxed);
+        vector.into_iter().for_each(interrupt);
+        cpu::this().alert();
+    }
+}
+
+/// Wakes `core` if it is napping, because what its thread polls for has come. Otherwise it leaves the core alone.
+pub fn end_nap(core: Core) {
+    let state = &scheduler(core).crowd;
+    // The next wait is a new one, and starts with short naps.
+    state.began.store(clock::now().0, Relaxed);
+    if state.napping.load(SeqCst) {
+        cpu::get(core).alert();
+    }
+}
