@@ -43,7 +43,9 @@ static void names(void) {
     FAILS(rmdir("moved"), ENOTEMPTY);
     FAILS(renameat2(AT_FDCWD, "soft", AT_FDCWD, "moved", RENAME_NOREPLACE), EEXIST);
     FAILS(ioctl(fd, TCGETS, text), ENOTTY);
-    CHECK(fchdir(directory) == 0 && unlink("\xff\n") == 0 && chdir("..") == 0 && rmdir("moved") == 0);
+    CHECK(fchdir(directory) == 0 && rename("../moved", "../again") == 0 && unlink("\xff\n") == 0);
+    CHECK(getcwd(text, sizeof text) && strcmp(strrchr(text, '/'), "/again") == 0);
+    CHECK(chdir("..") == 0 && rmdir("again") == 0);
 
     /* The host follows the link, so this is its device and not the node's. */
     CHECK(symlink("/dev/full", "full") == 0);

@@ -8,8 +8,10 @@ static void block(void) {
     CHECK(sigfillset(&all) == 0 && sigprocmask(SIG_BLOCK, &all, NULL) == 0);
     int rank = atoi(getenv("PMI_RANK")), fd = open(rank == 1 ? "locked" : "full", O_RDWR);
     CHECK(fd >= 0 && write(1, "blocking\n", 9) == 9);
-    long result = rank == 0 ? open("lonely", O_RDONLY) : rank == 1 ? flock(fd, LOCK_EX) : write(fd, patterned(MIB), MIB);
-    printf("returned %ld\n", result);
+    if (rank == 0) CHECK(open("lonely", O_RDONLY) >= 0);
+    if (rank == 1) CHECK(flock(fd, LOCK_EX) == 0);
+    if (rank == 2) CHECK(write(fd, patterned(MIB), MIB) == MIB);
+    puts("returned");
 }
 
 /* Maps "data" piece by piece through one descriptor. It is larger than the node's whole pool. */
@@ -34,7 +36,7 @@ static void read_small(void) {
     int fd = open("data", O_RDONLY);
     while (read(fd, block, sizeof block) > 0) {
         CHECK(poll(&(struct pollfd){.fd = 1, .events = POLLIN}, 1, 0) == 0);
-        FAILS(open("libabsent.so", O_RDONLY), ENOENT);
+        FAILS(open("/usr/lib/absent/libabsent.so", O_RDONLY), ENOENT);
         CHECK(close(open("/bin/sh", O_RDONLY)) == 0);
     }
     printf("%ld\n", (long)lseek(fd, 0, SEEK_CUR));

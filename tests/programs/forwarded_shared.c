@@ -83,20 +83,23 @@ static void visibility(void) {
     }
 }
 
-/* A node remembers look-ups of libraries, but not past what a rank does to them; and each opening has its own locks. */
+/* A node remembers look-ups of libraries, but not past what a rank does to them. Each opening has its own locks. */
 static void libraries(void) {
     struct stat status;
-    FAILS(open("libnew.so", O_RDONLY), ENOENT);
-    FAILS(stat("libnew.so", &status), ENOENT);
+    char *name;
+    CHECK(asprintf(&name, "%s/libnew.so", get_current_dir_name()) > 0);
+    FAILS(open(name, O_RDONLY), ENOENT);
+    FAILS(stat(name, &status), ENOENT);
     barrier();
-    int writer = rank == 0 ? open("libnew.so", O_WRONLY | O_CREAT, 0666) : -1;
+    int writer = rank == 0 ? open(name, O_WRONLY | O_CREAT, 0666) : -1;
     for (int len = 1; len <= 3; len++) {
         if (rank == 0) CHECK(write(writer, "x", 1) == 1);
         barrier();
-        for (int repeat = 0; repeat < 30; repeat++, usleep(1000)) CHECK(stat("libnew.so", &status) == 0 && status.st_size == len);
+        for (int repeat = 0; repeat < 30; repeat++, usleep(1000))
+            CHECK(stat(name, &status) == 0 && status.st_size == len);
         barrier();
     }
-    int first = open("libnew.so", O_RDONLY), second = open("libnew.so", O_RDONLY);
+    int first = open(name, O_RDONLY), second = open(name, O_RDONLY);
     CHECK(flock(first, LOCK_EX) == 0);
     FAILS(flock(second, LOCK_EX | LOCK_NB), EWOULDBLOCK);
     CHECK(close(first) == 0);

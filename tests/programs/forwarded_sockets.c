@@ -50,7 +50,8 @@ static void connecting(void) {
     FAILS(connect(fd, (void *)&address, sizeof address), EINPROGRESS);
     CHECK(await(fd, POLLOUT) == POLLOUT && option(fd, SOL_SOCKET, SO_ERROR) == 0);
     CHECK(await(listener, POLLIN) == POLLIN && accept(listener, NULL, NULL) >= 0);
-    CHECK(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0 && option(fd, IPPROTO_TCP, TCP_NODELAY));
+    CHECK(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0);
+    CHECK(option(fd, IPPROTO_TCP, TCP_NODELAY));
 }
 
 static void conversation(void) {
@@ -135,7 +136,8 @@ static void datagrams(void) {
     for (int index = 0; index < 3; index++)
         CHECK(sendto(sender, messages[index], strlen(messages[index]), 0, (void *)&to, sizeof to) >= 0);
     CHECK(recv(receiver, text, 1, MSG_PEEK | MSG_TRUNC) == 5);
-    CHECK(recvfrom(receiver, text, 2, 0, (void *)&from, &(socklen_t){sizeof from}) == 2 && from.sin_port == own.sin_port);
+    CHECK(recvfrom(receiver, text, 2, 0, (void *)&from, &(socklen_t){sizeof from}) == 2);
+    CHECK(from.sin_port == own.sin_port);
     CHECK(recv(receiver, text, sizeof text, 0) == 0);
     CHECK(recv(receiver, text, sizeof text, 0) == 5 && memcmp(text, "third", 5) == 0);
     FAILS(recv(receiver, text, sizeof text, MSG_DONTWAIT), EAGAIN);
@@ -146,7 +148,8 @@ static void interfaces(void) {
     struct ifconf configuration = {.ifc_len = sizeof list, .ifc_req = list};
     int fd = socket(AF_INET, SOCK_DGRAM, 0), found = 0;
     CHECK(ioctl(fd, SIOCGIFCONF, &configuration) == 0);
-    for (size_t index = 0; index < configuration.ifc_len / sizeof *list; index++) found |= !strcmp(list[index].ifr_name, "lo");
+    for (size_t index = 0; index < configuration.ifc_len / sizeof *list; index++)
+        found |= !strcmp(list[index].ifr_name, "lo");
     CHECK(found && ioctl(fd, SIOCGIFFLAGS, &request) == 0 && request.ifr_flags & IFF_LOOPBACK);
     FAILS(ioctl(fd, SIOCGIFMTU, &(struct ifreq){.ifr_name = "no such"}), ENODEV);
 

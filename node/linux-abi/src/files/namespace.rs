@@ -108,7 +108,11 @@ pub fn resolve(task: &Task, directory: i32, path: &[u8], flags: u32) -> Result<P
         [] if flags & AT_EMPTY_PATH == 0 => return Err(Errno::NOENT),
         [] if directory != AT_FDCWD => return task.files().get_any(directory).map(Place::Open),
         [b'/', ..] => Walked::Climbed(path.to_vec()),
-        _ if directory == AT_FDCWD => Walked::Climbed(path::join(&task.files().directory(), path)),
+        _ if directory == AT_FDCWD => {
+            let directory = task.files().directory();
+            relative = directory.host.map(|host| (host, if path.is_empty() { b"." } else { path }.to_vec()));
+            Walked::Climbed(path::join(&directory.path, path))
+        }
         _ => {
             let directory = task.files().get_any(directory)?;
             if let Some(handle) = directory.downcast::<Handle>() {

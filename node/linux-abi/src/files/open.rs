@@ -1,10 +1,11 @@
 //! Opening a path, wherever it is served.
 
 use super::namespace::{Place, resolve};
+use super::table::WorkingDirectory;
 use super::{Creation, Description, FileSystem, OpenFlags, metadata};
 use crate::{Task, errno::Errno};
 use alloc::sync::Arc;
-use linux_raw_sys::general::{AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW, S_IFDIR, S_IFREG, X_OK};
+use linux_raw_sys::general::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, S_IFDIR, S_IFREG, X_OK};
 
 /// How to make a file that `task` asks to have `mode`.
 pub fn creation(task: &Task, mode: u32) -> Creation {
@@ -58,6 +59,15 @@ fn open_place(
             Some(Description::new(file, flags, old.name()))
         }
     })
+}
+
+/// Holds on to the directory that a rank starts in, if it is the host's. If that fails its name must do.
+pub fn open_working_directory(task: &Task) {
+    if let Ok(place @ Place::Host(_)) = resolve(task, AT_FDCWD, b".", 0)
+        && let Ok(host) = open_place(task, &place, OpenFlags::PATH | OpenFlags::DIRECTORY, Creation::default())
+    {
+        task.files().set_directory(WorkingDirectory { host, ..task.files().directory() });
+    }
 }
 
 /// Opens a program for `execveat(2)`, whose arguments these are.

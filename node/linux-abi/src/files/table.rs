@@ -20,11 +20,19 @@ struct Slot {
     close_on_exec: bool,
 }
 
+/// Where relative paths start.
+#[derive(Clone)]
+pub(super) struct WorkingDirectory {
+    /// The tidy absolute path that it had when it was entered.
+    pub path: Arc<[u8]>,
+    /// If it is the host's: an opening of it, which stays with it when it is renamed.
+    pub host: Option<Arc<Description>>,
+}
+
 /// A process's descriptors, working directory and file creation mask.
 pub struct Files {
     slots: spin::Mutex<Vec<Option<Slot>>>,
-    /// A tidy absolute path.
-    directory: spin::Mutex<Arc<[u8]>>,
+    directory: spin::Mutex<WorkingDirectory>,
     umask: AtomicU32,
     /// The soft `RLIMIT_NOFILE`.
     limit: AtomicU32,
@@ -37,7 +45,7 @@ impl Files {
     pub fn new(job: &wire::job::Job) -> Self {
         Self {
             slots: spin::Mutex::default(),
-            directory: spin::Mutex::new(path::tidy(&job.directory).into()),
+            directory: spin::Mutex::new(WorkingDirectory { path: path::tidy(&job.directory).into(), host: None }),
             umask: AtomicU32::new(job.user.umask & UMASK_BITS),
             limit: AtomicU32::new(MAX_DESCRIPTORS),
             locker: AtomicU32::new(0),
@@ -154,12 +162,12 @@ impl Files {
             .collect()
     }
 
-    pub(super) fn directory(&self) -> Arc<[u8]> {
+    pub(super) fn directory(&self) -> WorkingDirectory {
         self.directory.lock().clone()
     }
 
-    pub(super) fn set_directory(&self, path: &[u8]) {
-        *self.directory.lock() = path.into();
+    pub(super) fn set_directory(&self, directory: WorkingDirectory) {
+        *self.directory.lock() = directory;
     }
 
     pub(super) fn umask(&self) -> u32 {

@@ -55,10 +55,11 @@ impl Remote {
         self.client.cache.fetched_bytes()
     }
 
-    /// Gives the first process of a rank the descriptors that it starts with.
+    /// Gives the first process of a rank the descriptors and the directory that it starts with.
     pub fn inherit(&self, task: &Task) -> Result<(), Errno> {
         let asked: Vec<_> =
             (0..INHERITED).map(|fd| HostFile::start_open(&self.client, task, Call::Inherit(fd))).collect();
+        crate::files::open_working_directory(task);
         for (fd, pending) in (0..).zip(asked) {
             match pending.wait(task) {
                 Ok(file) => {

@@ -3,8 +3,9 @@
 use super::{Path, check_flags, find};
 use crate::files::namespace::Place;
 use crate::files::open::{creation, open};
+use crate::files::table::WorkingDirectory;
 use crate::files::tmpfs::{Body, Opening};
-use crate::files::{At, Creation, Description, FileSystem, OpenFlags, node::Handle, pipe::Pipe};
+use crate::files::{At, Creation, FileSystem, OpenFlags, node::Handle, pipe::Pipe};
 use crate::user::UserSlice;
 use crate::{Task, errno::Errno};
 use linux_raw_sys::general::{self as linux, AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
@@ -127,30 +128,36 @@ pub fn renameat2(
 
 /// `getcwd(2)`. Unlike the libc function, it returns the length, terminator included.
 pub fn getcwd(task: &Task, buffer: UserSlice) -> Result<usize, Errno> {
-    let path = [&task.files().directory()[..], b"\0"].concat();
+    let directory = task.files().directory();
+    let mut path = directory.host.map_or_else(|| directory.path.to_vec(), |host| host.path(task));
+    // This is how the host names a directory that has been removed.
+    if path.ends_with(b" (deleted)") && *path != *directory.path {
+        return Err(Errno::NOENT);
+    }
+    path.push(0);
     buffer.prefix(path.len()).ok_or(Errno::RANGE)?.write(task, &path)?;
     Ok(path.len())
 }
 
 /// `chdir(2)`.
 pub fn chdir(task: &Task, path: Path) -> Result<(), Errno> {
-    enter(task, &*open(task, AT_FDCWD, &path.read_path(task)?, OpenFlags::PATH | OpenFlags::DIRECTORY, 0)?)
+    enter(task, AT_FDCWD, &path.read_path(task)?)
 }
 
 /// `fchdir(2)`.
 pub fn fchdir(task: &Task, fd: i32) -> Result<(), Errno> {
-    enter(task, &*task.files().get_any(fd)?)
+    task.files().get_any(fd)?;
+    enter(task, fd, b".")
 }
 
-fn enter(task: &Task, directory: &Description) -> Result<(), Errno> {
+fn enter(task: &Task, from: i32, path: &[u8]) -> Result<(), Errno> {
+    let directory = open(task, from, path, OpenFlags::PATH | OpenFlags::DIRECTORY, 0)?;
     let path = directory.path(task);
-    if !path.starts_with(b"/") {
-        return Err(Errno::NOTDIR);
-    }
     // Only a directory that may be searched has a `.`.
     let place = crate::files::namespace::resolve(task, AT_FDCWD, &[&path[..], b"/."].concat(), 0)?;
     super::attributes::check_access(task, &place, linux::X_OK, true)?;
-    task.files().set_directory(&path);
+    let host = matches!(place, Place::Host(_)).then_some(directory);
+    task.files().set_directory(WorkingDirectory { path: path.into(), host });
     Ok(())
 }
 
