@@ -1,33 +1,71 @@
 //! One job's part on this node, and the kernel's three ways in.
 
 use crate::files::Namespace;
-use crate::memory::Allocator;
+use crate::futex::Futexes;
+use crate::memory::{Allocator, segments::Segments};
 use crate::platform::Platform;
+use crate::process::{self, Table};
 use crate::remote::Remote;
-use alloc::sync::Arc;
+use crate::signal::{Info, Signal};
+use crate::{Rank, wait::Mutex};
+use alloc::{sync::Arc, vec::Vec};
 use qk_abi::pct::Grants;
-use wire::Nid;
+use wire::{Nid, NodeRanks};
 
 /// A job, from its start until the kernel and its last thread let go of it.
 pub struct Job {
     platform: Arc<dyn Platform>,
     description: wire::job::Job,
+    node: NodeRanks,
+    ranks: Vec<Arc<Rank>>,
     pool: Arc<Allocator>,
     remote: Remote,
     namespace: Namespace,
+    pub(crate) table: spin::Mutex<Table>,
+    pub(crate) futexes: Futexes,
+    pub(crate) segments: Mutex<Segments>,
 }
 
 impl Job {
     /// Starts every local rank. It never waits: each rank loads itself, on its own thread.
+    ///
+    /// # Panics
+    /// If the job has no ranks on this node.
     pub fn start(platform: Arc<dyn Platform>, description: wire::job::Job, grants: &Grants) -> Arc<Job> {
-        let pool = Allocator::new(platform.clone(), &grants.pool);
-        let remote = Remote::new(platform.clone(), description.iod, pool.clone());
-        let namespace = Namespace::new(&*platform, &description);
-        Arc::new(Job { platform, description, pool, remote, namespace })
+        let job = Job::new(platform, description, grants);
+        job.ranks.iter().for_each(|rank| process::start_rank(&job, rank));
+        job
     }
 
-    /// Sends `signal` to every local rank.
-    pub fn signal(&self, _signal: u8) {}
+    pub(crate) fn new(platform: Arc<dyn Platform>, description: wire::job::Job, grants: &Grants) -> Arc<Job> {
+        let node = description.map.node(platform.node().nid).expect("the PCT starts a job only on its own nodes");
+        let rank = |(id, grant)| Arc::new(Rank::new(&platform, node, id, grant));
+        let pool = Allocator::new(platform.clone(), &grants.pool);
+        Arc::new(Job {
+            node,
+            ranks: node.ranks().zip(&grants.ranks).map(rank).collect(),
+            remote: Remote::new(platform.clone(), description.iod, pool.clone()),
+            namespace: Namespace::new(&*platform, &description),
+            pool,
+            table: spin::Mutex::new(Table::new(node.index)),
+            futexes: Futexes::new(),
+            segments: Mutex::default(),
+            description,
+            platform,
+        })
+    }
+
+    /// Sends `signal` to every local rank: to its first process and that one's group, as a terminal would.
+    pub fn signal(&self, signal: u8) {
+        let Ok(signal) = Signal::new(signal.into()) else { return };
+        let info = Info::from_process(signal, process::Pid::LAUNCHER, self.description.user.uid);
+        for process in self.processes() {
+            if process.is_first() || self.process(process.group()).is_some_and(|leader| leader.is_first()) {
+                // Only a real-time signal can be refused, and there is nobody to tell.
+                let _ = self.send(&process, None, info);
+            }
+        }
+    }
 
     /// Takes an I/O message. It never waits.
     pub fn deliver(&self, from: Nid, message: &[u8]) {
@@ -57,6 +95,16 @@ impl Job {
     /// What yod said about it.
     pub fn description(&self) -> &wire::job::Job {
         &self.description
+    }
+
+    /// Which of its ranks are on this node.
+    pub fn node(&self) -> NodeRanks {
+        self.node
+    }
+
+    /// The local ranks, lowest first.
+    pub fn ranks(&self) -> &[Arc<Rank>] {
+        &self.ranks
     }
 
     /// The memory for what ranks share.

@@ -11,7 +11,9 @@ extern crate alloc;
 
 pub mod elf;
 pub mod errno;
+mod exec;
 pub mod files;
+mod futex;
 mod job;
 pub mod memory;
 pub mod platform;
@@ -20,6 +22,7 @@ mod rank;
 pub mod remote;
 pub mod signal;
 pub mod syscall;
+mod system;
 mod task;
 pub mod time;
 pub mod user;
@@ -27,4 +30,5 @@ pub mod wait;
 
 pub use job::Job;
 pub use rank::Rank;
+pub use system::RELEASE;
 pub use task::Task;

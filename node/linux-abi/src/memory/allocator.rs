@@ -11,7 +11,6 @@ use rangemap::RangeSet;
 /// is whole again as soon as its last small one comes back.
 pub struct Allocator {
     platform: Arc<dyn Platform>,
-    total: u64,
     free: spin::Mutex<Free>,
     cache: spin::Once<Weak<dyn Reclaim>>,
 }
@@ -22,7 +21,6 @@ pub trait Reclaim: Send + Sync {
     fn release_some(&self) -> bool;
 }
 
-#[derive(Default)]
 struct Free {
     /// Free large frames.
     whole: RangeSet<u64>,
@@ -30,8 +28,7 @@ struct Free {
     broken: RangeSet<u64>,
     /// Frames that were never handed out, and so still hold the zeros that the job started with.
     fresh: RangeSet<u64>,
-    used: u64,
-    peak: u64,
+    usage: Usage,
 }
 
 /// How much of a grant is in use, in bytes.
@@ -57,14 +54,20 @@ impl Allocator {
     pub fn new(platform: Arc<dyn Platform>, grant: &[Extent]) -> Arc<Self> {
         let whole: RangeSet<u64> = grant.iter().filter(|extent| extent.len > 0).map(|&extent| span(extent)).collect();
         let total = whole.iter().map(|range| range.end - range.start).sum();
-        let free = Free { fresh: whole.clone(), whole, ..Free::default() };
-        Arc::new(Self { platform, total, free: spin::Mutex::new(free), cache: spin::Once::new() })
+        let free =
+            Free { fresh: whole.clone(), whole, broken: RangeSet::new(), usage: Usage { total, used: 0, peak: 0 } };
+        Arc::new(Self { platform, free: spin::Mutex::new(free), cache: spin::Once::new() })
     }
 
     /// How much is in use.
     pub fn usage(&self) -> Usage {
-        let free = self.free.lock();
-        Usage { total: self.total, used: free.used, peak: free.peak }
+        self.free.lock().usage
+    }
+
+    /// From now on, hands out no more than `bytes` beyond what is in use.
+    pub(crate) fn limit_growth(&self, bytes: u64) {
+        let usage = &mut self.free.lock().usage;
+        usage.total = usage.total.min(usage.used.saturating_add(bytes - bytes % PAGE));
     }
 
     /// Names the one cache that is to give frames back when too few are free.
@@ -86,25 +89,30 @@ impl Allocator {
     /// Takes zeroed frames for as much as it can of the non-empty, page-aligned `wanted`, from its start, such that
     /// large frames fall on large pages of it. `None` if no frame is free, or there is no heap to keep track of one.
     pub(super) fn take(&self, wanted: Range<u64>) -> Option<Extent> {
+        let (frames, stale) = self.take_stale(wanted)?;
+        if stale > 0 {
+            self.platform.zero_frames(Extent { len: stale, ..frames });
+        }
+        Some(frames)
+    }
+
+    /// Like [`Allocator::take`], but it only says how many bytes at the start may not be zero.
+    pub(super) fn take_stale(&self, wanted: Range<u64>) -> Option<(Extent, u64)> {
         debug_assert!(!wanted.is_empty() && (wanted.start | wanted.end).is_multiple_of(PAGE));
         if self.platform.heap_is_low() {
             return None;
         }
         let mut free = self.free.lock();
-        let len = wanted.end - wanted.start;
+        let len = (wanted.end - wanted.start).min(free.usage.free());
         let to_boundary = LARGE_PAGE - wanted.start % LARGE_PAGE;
         let large = if to_boundary == LARGE_PAGE { free.take_whole(len - len % LARGE_PAGE) } else { None };
         let taken = large.or_else(|| free.take_broken(len.min(to_boundary)))?;
-        free.used += taken.end - taken.start;
-        free.peak = free.peak.max(free.used);
-        // Frames go out lowest first, so the fresh part of any free run is its end.
+        free.usage.used += taken.end - taken.start;
+        free.usage.peak = free.usage.peak.max(free.usage.used);
+        // Frames go out lowest first, so it is the end of a run that is worth looking up.
         let fresh = free.fresh.get(&(taken.end - 1)).map_or(taken.end, |fresh| fresh.start.max(taken.start));
         free.fresh.remove(taken.clone());
-        drop(free);
-        if fresh > taken.start {
-            self.platform.zero_frames(extent(taken.start..fresh));
-        }
-        Some(extent(taken))
+        Some((extent(taken.clone()), fresh - taken.start))
     }
 
     /// Takes back frames that [`Allocator::take`] gave, in any pieces.
@@ -113,7 +121,7 @@ impl Allocator {
             return;
         }
         let mut free = self.free.lock();
-        free.used -= frames.len;
+        free.usage.used -= frames.len;
         free.broken.insert(span(frames));
         let run = free.broken.get(&frames.start.0).cloned().unwrap_or_default();
         let whole = run.start.next_multiple_of(LARGE_PAGE)..run.end - run.end % LARGE_PAGE;
@@ -130,7 +138,7 @@ impl Free {
     }
 
     fn take_broken(&mut self, most: u64) -> Option<Range<u64>> {
-        if self.broken.is_empty() {
+        if self.broken.is_empty() && most > 0 {
             let frame = self.take_whole(LARGE_PAGE)?;
             self.broken.insert(frame);
         }

@@ -58,6 +58,21 @@ impl Frames {
         Ok(())
     }
 
+    /// Copies what `other` has in the pages `range`, which have no frames here, without zeroing the new ones first.
+    pub(super) fn duplicate(&mut self, other: &Frames, range: Range<u64>) -> Result<(), Errno> {
+        for (start, from) in other.pieces(range) {
+            let mut done = 0;
+            while done < from.len {
+                let at = start + done;
+                let (to, _) = self.allocator.take_stale(at..start + from.len).ok_or(Errno::NOMEM)?;
+                self.allocator.platform().copy_frames(Extent { start: Phys(from.start.0 + done), ..to }, to.start);
+                self.shifts.insert(at..at + to.len, to.start.0.wrapping_sub(at));
+                done += to.len;
+            }
+        }
+        Ok(())
+    }
+
     /// Gives back the frames of the pages that lie wholly in `range`. Nothing may map them any more.
     pub fn release(&mut self, range: Range<u64>) {
         let range = range.start.checked_next_multiple_of(PAGE).unwrap_or(u64::MAX)..range.end - range.end % PAGE;

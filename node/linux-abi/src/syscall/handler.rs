@@ -72,9 +72,15 @@ impl Return for () {
     }
 }
 
+impl Return for Errno {
+    fn into_register(self) -> u64 {
+        self.0.wrapping_neg() as u64
+    }
+}
+
 impl<T: Return> Return for Result<T, Errno> {
     fn into_register(self) -> u64 {
-        self.map_or_else(|errno| errno.0.wrapping_neg() as u64, T::into_register)
+        self.map_or_else(Errno::into_register, T::into_register)
     }
 }
 

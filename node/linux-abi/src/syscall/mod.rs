@@ -9,7 +9,42 @@ use crate::platform::{Cpu, Registers};
 use crate::{Task, errno::Errno};
 
 /// Every part's rows.
-const PARTS: &[&[Call]] = &[crate::files::CALLS];
+const PARTS: &[&[Call]] = &[
+    crate::exec::CALLS,
+    crate::files::CALLS,
+    crate::futex::CALLS,
+    crate::memory::calls::CALLS,
+    crate::memory::peer::CALLS,
+    crate::memory::policy::CALLS,
+    crate::memory::segments::CALLS,
+    crate::process::clone::CALLS,
+    crate::process::cores::CALLS,
+    crate::process::exit::CALLS,
+    crate::process::identity::CALLS,
+    crate::process::limits::CALLS,
+    crate::signal::calls::CALLS,
+    crate::system::CALLS,
+    crate::time::clocks::CALLS,
+    crate::time::timers::CALLS,
+];
+
+/// Calls that the C library tries in every program and does without, so that they explain no failure.
+const PROBES: [Sysno; 1] = [Sysno::rseq];
+
+/// The rows, by number.
+static TABLE: [Option<Entry>; Sysno::last().id() as usize + 1] = {
+    let mut table = [None; Sysno::last().id() as usize + 1];
+    let mut parts = PARTS;
+    while let [part, other_parts @ ..] = parts {
+        let mut rows = *part;
+        while let [row, other_rows @ ..] = rows {
+            assert!(table[row.number.id() as usize].replace(row.entry).is_none(), "a call has two rows");
+            rows = other_rows;
+        }
+        parts = other_parts;
+    }
+    table
+};
 
 /// A row of the table.
 #[derive(Clone, Copy)]
@@ -59,10 +94,34 @@ macro_rules! calls {
 /// Makes `call`, unless it may keep heap that the kernel cannot spare.
 #[inline(always)]
 pub fn admit(task: &Task, keeps_heap: bool, call: impl FnOnce() -> u64) -> u64 {
-    if keeps_heap && task.platform().heap_is_low() { Err::<(), _>(Errno::NOMEM).into_register() } else { call() }
+    if keeps_heap && task.platform().heap_is_low() { Errno::NOMEM.into_register() } else { call() }
 }
 
 /// Every call that is implemented.
 pub fn implemented() -> impl Iterator<Item = &'static Call> {
     PARTS.iter().copied().flatten()
+}
+
+/// Serves the call that the registers ask for, and returns its number.
+#[inline(always)]
+pub(crate) fn serve(task: &Task, cpu: &mut dyn Cpu) -> u64 {
+    let registers = cpu.registers();
+    let number = registers.rax;
+    match TABLE.get(number as usize) {
+        Some(Some(Entry::Plain(handler))) => registers.rax = handler(task, registers),
+        Some(Some(Entry::WithCpu(handler))) => {
+            let result = handler(task, cpu);
+            cpu.registers().rax = result;
+        }
+        _ => registers.rax = unimplemented(task, number),
+    }
+    number
+}
+
+#[cold]
+fn unimplemented(task: &Task, number: u64) -> u64 {
+    if PROBES.iter().all(|probe| probe.id() as u64 != number) {
+        task.rank().life.lock().unimplemented = Some(number);
+    }
+    Errno::NOSYS.into_register()
 }

@@ -1,4 +1,7 @@
-//! Lengths of time, as programs write them.
+//! Clocks and timers, and lengths of time as programs write them.
+
+pub(crate) mod clocks;
+pub(crate) mod timers;
 
 use crate::platform::Instant;
 use crate::{Task, errno::Errno};
@@ -6,6 +9,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Nanoseconds in a second.
 pub const SECOND: u64 = 1_000_000_000;
+
+/// Nanoseconds in a `clock_t`.
+pub const TICK: u64 = SECOND / 100;
 
 /// Seconds, and a fraction in units of `UNIT` nanoseconds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
