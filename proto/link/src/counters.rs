@@ -11,8 +11,8 @@ impl Counter {
         self.0.fetch_add(count, Relaxed);
     }
 
-    fn get(&self) -> u64 {
-        self.0.load(Relaxed)
+    fn take(&self) -> u64 {
+        self.0.swap(0, Relaxed)
     }
 }
 
@@ -28,8 +28,8 @@ impl FlowCounter {
         self.bytes.add(bytes);
     }
 
-    fn get(&self) -> Flow {
-        Flow { messages: self.messages.get(), bytes: self.bytes.get() }
+    fn take(&self) -> Flow {
+        Flow { messages: self.messages.take(), bytes: self.bytes.take() }
     }
 }
 
@@ -44,14 +44,14 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub fn get(&self) -> Traffic {
+    pub fn take(&self) -> Traffic {
         Traffic {
-            sent: self.sent.get(),
-            received: self.received.get(),
+            sent: self.sent.take(),
+            received: self.received.take(),
             local: Flow::default(),
-            system: self.system.get(),
-            retransmitted: self.retransmitted.get(),
-            rejected: self.rejected.get(),
+            system: self.system.take(),
+            retransmitted: self.retransmitted.take(),
+            rejected: self.rejected.take(),
         }
     }
 }

@@ -70,9 +70,9 @@ impl Link {
         self.schedule(host, host.now());
     }
 
-    /// The traffic since the start. The link sees none of the local kind.
-    pub fn traffic(&self) -> Traffic {
-        self.counters.get()
+    /// The traffic since the last call. The link sees none of the local kind.
+    pub fn take_traffic(&self) -> Traffic {
+        self.counters.take()
     }
 
     /// Sends all that the connection in `slot` may send now.

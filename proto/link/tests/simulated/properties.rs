@@ -101,7 +101,7 @@ proptest! {
             world.inject(0, datagram);
             prop_assert_eq!(link::frame::datagram(datagram), None);
         }
-        prop_assert_eq!((world.nodes[0].link.traffic().rejected, world.datagrams()), (datagrams.len() as u64, 0));
+        prop_assert_eq!((world.nodes[0].link.take_traffic().rejected, world.datagrams()), (datagrams.len() as u64, 0));
     }
 }
 

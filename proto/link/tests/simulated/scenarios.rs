@@ -22,7 +22,7 @@ fn requests_and_answers_carry_each_others_receipts() {
     }
     world.finish();
     assert_eq!(world.datagrams() - before, 100 + 1);
-    let traffic = world.nodes[1].link.traffic();
+    let traffic = world.nodes[1].link.take_traffic();
     assert_eq!((traffic.system.messages, traffic.system.bytes, traffic.received.messages), (100, 1000, 1));
 }
 
@@ -80,7 +80,7 @@ fn a_stalled_peer_gets_nothing_twice() {
     world.nodes[1].asleep_until = world.now() + 5 * SECOND;
     world.send(0, 1, Application, 100 * DATAGRAM as u64);
     world.finish();
-    assert_eq!(world.nodes[0].link.traffic().retransmitted, 0);
+    assert_eq!(world.nodes[0].link.take_traffic().retransmitted, 0);
 }
 
 #[test]
@@ -172,7 +172,7 @@ fn a_packet_that_is_changed_or_misdirected_is_rejected() {
             world.inject(1, &datagram[..index]);
         }
         world.inject(0, &datagram);
-        let rejected = [0, 1].map(|node| world.nodes[node].link.traffic().rejected);
+        let rejected = [0, 1].map(|node| world.nodes[node].link.take_traffic().rejected);
         assert_eq!(rejected, [1, 2 * datagram.len() as u64]);
         world.finish();
     }
@@ -184,5 +184,5 @@ fn a_node_with_another_key_is_not_heard() {
     let message = world.send(0, 1, Control, 10);
     world.settle();
     assert_eq!((message.outcome.get(), message.arrived.get()), (Some(&Err(PeerLost)), None));
-    assert_eq!(world.nodes[1].link.traffic().rejected, world.datagrams() as u64);
+    assert_eq!(world.nodes[1].link.take_traffic().rejected, world.datagrams() as u64);
 }
