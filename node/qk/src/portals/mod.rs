@@ -27,3 +27,9 @@ impl Job {
 pub fn call(_space: &Arc<Space>, _number: u64, _arguments: [u64; 6]) -> Result<u64, Errno> {
     Err(Errno::NOSYS)
 }
+
+/// Takes a piece of a message from the application channel.
+pub fn receive(_piece: link::Fragment<'_>) {}
+
+/// Fails whatever is under way to or from `node`.
+pub fn peer_lost(_node: wire::Nid) {}

@@ -149,7 +149,10 @@ pub fn attend() {
 pub fn interrupt(vector: u8) {
     match vector {
         trap::SPURIOUS => return,
-        trap::NIC => system::poll_net(),
+        trap::NIC => {
+            crate::net::acknowledge();
+            system::poll_net();
+        }
         trap::TIMER => expire_timers(),
         _ => {}
     }
