@@ -3,6 +3,7 @@
 pub mod support;
 
 mod endings;
+mod files;
 mod forwarded;
 mod linux_nodes;
 mod options;

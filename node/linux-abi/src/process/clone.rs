@@ -202,6 +202,7 @@ fn add_process(task: &Task, request: &Request, memory: &Arc<Memory>) -> Result<U
         pid,
         rank: parent.rank.clone(),
         first: false,
+        started: task.platform().now(),
         parent: SharedPid::new(parent.pid),
         group: SharedPid::new(parent.group()),
         session: SharedPid::new(parent.session()),

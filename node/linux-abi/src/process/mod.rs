@@ -20,6 +20,7 @@ pub(crate) use thread::{Attention, Member, Name, Thread};
 
 use crate::files::Files;
 use crate::memory::Memory;
+use crate::platform::Instant;
 use crate::signal::{Actions, Pending, Signal};
 use crate::time::timers::Timers;
 use crate::{Rank, wait::WaitQueue};
@@ -58,6 +59,7 @@ pub struct Process {
     pid: Pid,
     rank: Arc<Rank>,
     first: bool,
+    started: Instant,
     /// It changes only under the table's lock.
     parent: SharedPid,
     group: SharedPid,
@@ -134,6 +136,11 @@ impl Process {
     /// Whether its rank started with it, and ends with it.
     pub fn is_first(&self) -> bool {
         self.first
+    }
+
+    /// When it was made.
+    pub fn started(&self) -> Instant {
+        self.started
     }
 
     /// Nanoseconds that its threads have run.

@@ -52,6 +52,7 @@ impl Unborn {
             pid,
             rank: rank.clone(),
             first: true,
+            started: job.platform().now(),
             parent: SharedPid::new(Pid::LAUNCHER),
             group: SharedPid::new(pid),
             session: SharedPid::new(pid),

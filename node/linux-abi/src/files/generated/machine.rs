@@ -1,19 +1,19 @@
 //! The files of `/proc` that are about the whole node.
 
-use super::{Generator, Listing, cpuinfo, directory, fixed, listing, text};
+use super::{Generator, Listing, cpuinfo, directory, fixed, listing, process, text};
 use crate::files::node::Node;
 use crate::time::SECOND;
 use crate::{Task, errno::Errno};
 use alloc::{format, string::String, vec::Vec};
 
 /// `/proc`.
-pub fn proc(_task: &Task, _: u32) -> Result<Listing, Errno> {
+pub fn proc(task: &Task, _: u32) -> Result<Listing, Errno> {
     const KERNEL: Node = directory![
         "hostname" => text(|task, _| Ok((task.platform().node().nid.hostname() + "\n").into()), 0),
         "ostype" => fixed("Linux\n"),
         "random" => directory!["boot_id" => text(|task, _| Ok(uuid(task.job().namespace().boot_id).into()), 0)],
     ];
-    listing([
+    let mut entries = listing([
         ("cpuinfo", text(cpuinfo::cpuinfo, 0)),
         ("meminfo", text(meminfo, 0)),
         ("mounts", text(mounts, 0)),
@@ -21,7 +21,14 @@ pub fn proc(_task: &Task, _: u32) -> Result<Listing, Errno> {
         ("sys", directory!["kernel" => KERNEL]),
         ("uptime", text(uptime, 0)),
         ("self", Node::Link(Generator::Made(|task, _| Ok(format!("{}", task.process().pid().0).into()), 0))),
-    ])
+        ("thread-self", Node::Link(Generator::Made(own_thread, 0))),
+    ])?;
+    entries.extend(process::numbered(task.job().processes().iter().map(|process| process.pid()), process::process));
+    Ok(entries)
+}
+
+fn own_thread(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
+    Ok(format!("{}/task/{}", task.process().pid().0, task.tid().0).into())
 }
 
 /// A line of version 4 UUID from random `bytes`.
@@ -38,7 +45,13 @@ pub fn kilobytes(name: &str, bytes: u64) -> String {
 
 /// The memory that the job can still have, in its ranks' shares and its pool.
 fn free_memory(task: &Task) -> u64 {
-    task.rank().memory().usage().free() + task.job().pool().usage().free()
+    task.job()
+        .ranks()
+        .iter()
+        .map(|rank| rank.memory())
+        .chain([task.job().pool()])
+        .map(|grant| grant.usage().free())
+        .sum()
 }
 
 /// The node's total and free memory, each line after `prefix`.

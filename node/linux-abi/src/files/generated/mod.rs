@@ -2,6 +2,7 @@
 
 mod cpuinfo;
 mod machine;
+mod process;
 mod topology;
 
 use super::node::Node;

@@ -74,28 +74,30 @@ fn line(text: String) -> Result<Vec<u8>, Errno> {
 }
 
 fn all_as_list(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
-    line(list(all_cores(task)))
+    line(list(&Vec::from_iter(all_cores(task))))
 }
 
 fn all_as_mask(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
-    line(mask(all_cores(task), all_cores(task).end))
+    line(mask(&Vec::from_iter(all_cores(task)), all_cores(task).end))
 }
 
 fn one_as_list(_: &Task, core: u32) -> Result<Vec<u8>, Errno> {
-    line(list(core..core + 1))
+    line(list(&[core]))
 }
 
 fn one_as_mask(task: &Task, core: u32) -> Result<Vec<u8>, Errno> {
-    line(mask(core..core + 1, all_cores(task).end))
+    line(mask(&[core], all_cores(task).end))
 }
 
-/// `cores`, in cpuset(7)'s list format.
-pub fn list(cores: Range<u32>) -> String {
-    if cores.len() > 1 { format!("{}-{}", cores.start, cores.end - 1) } else { format!("{}", cores.start) }
+/// The ascending `cores`, in cpuset(7)'s list format.
+pub fn list(cores: &[u32]) -> String {
+    let write =
+        |run: &[u32]| if let [first, .., last] = run { format!("{first}-{last}") } else { format!("{}", run[0]) };
+    cores.chunk_by(|core, next| core + 1 == *next).map(write).collect::<Vec<_>>().join(",")
 }
 
 /// `cores`, of a node that has `total`, in cpuset(7)'s mask format.
-pub fn mask(cores: Range<u32>, total: u32) -> String {
+pub fn mask(cores: &[u32], total: u32) -> String {
     let group = |first: u32| {
         let bits = (0..GROUP).filter(|bit| cores.contains(&(first + bit))).fold(0u32, |bits, bit| bits | 1 << bit);
         format!("{bits:0digits$x}", digits = (total - first).min(GROUP).div_ceil(4) as usize)
@@ -109,7 +111,7 @@ mod tests {
 
     #[test]
     fn sets_of_cores_are_written_as_linux_writes_them() {
-        assert_eq!([list(3..4), list(0..8)], ["3", "0-7"]);
-        assert_eq!([mask(0..3, 3), mask(1..2, 8), mask(30..34, 40)], ["7", "02", "03,c0000000"]);
+        assert_eq!([list(&[3]), list(&[0, 1, 2, 4, 6, 7])], ["3", "0-2,4,6-7"]);
+        assert_eq!([mask(&[0, 1, 2], 3), mask(&[1], 8), mask(&[30, 31, 32, 33], 40)], ["7", "02", "03,c0000000"]);
     }
 }
