@@ -5,6 +5,7 @@ pub mod support;
 mod endings;
 mod files;
 mod forwarded;
+mod kernel;
 mod linux_nodes;
 mod options;
 mod placement;

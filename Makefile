@@ -1,0 +1,44 @@
+# The commands that users and CI run. Cargo does the building; scripts/setup installs what each command needs.
+
+PREFIX ?= /usr/local
+CARGO ?= scripts/cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+YOD := $(TARGET)/release/yod
+
+.PHONY: all demo install test lint bench clean
+
+all:
+	scripts/setup build
+	$(CARGO) build --release --locked --package catamount
+
+demo:
+	scripts/setup build run
+	$(CARGO) build --release --locked --package catamount
+	mpicc.openmpi -O2 -Wall -Wextra -Werror -o $(TARGET)/pi examples/pi.c -lm
+	$(YOD) -sz 4 -VN2 $(TARGET)/pi
+
+install: all
+	install -D -m 755 $(YOD) "$(DESTDIR)$(PREFIX)/bin/yod"
+
+# Each whole-job test runs several cores of its own, so two at a time fill a small host.
+test: lint
+	$(CARGO) test --locked --workspace -- --test-threads=2
+
+# C is compiled with warnings as errors where it is used: by the tests, and by QK's build script.
+lint: export CATAMOUNT_SKIP_NODE = 1
+lint:
+	scripts/setup build run test
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
+	$(CARGO) clippy --locked --package qk --package pct-qk --features image -- --deny warnings
+	mpicc.openmpi -fsyntax-only -Wall -Wextra -Werror bench/programs/*.c
+	cc -fsyntax-only -Wall -Wextra -Werror bench/programs/bare/*.c
+	shellcheck .ci/run scripts/*
+
+# `make bench ONLY="kernel launch"` runs some of them.
+bench:
+	scripts/setup build run bench
+	$(CARGO) bench --locked --package catamount --bench peers -- $(ONLY)
+
+clean:
+	$(CARGO) clean

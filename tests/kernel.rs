@@ -1,0 +1,34 @@
+//! What QK itself promises: SMARTMAP, quiet cores, isolation and a small footprint.
+
+use crate::support::{Yod, c, c_with};
+
+#[test]
+fn ranks_of_a_node_reach_each_others_memory_by_addition() {
+    let job = Yod::new("-sz 3").arg(c("smartmap_slots")).run();
+    assert_eq!(job.assert_success().sorted_lines(), ["ok"; 3]);
+}
+
+#[test]
+fn clocks_agree_memory_is_zero_registers_last_and_ring_0_is_closed() {
+    let job = Yod::new("-mem 128M").arg(c("processor")).run();
+    assert_eq!(job.assert_success().stdout, "ok\n");
+}
+
+#[test]
+fn computing_for_longer_brings_no_more_interrupts_or_any_page_fault() {
+    // Counted instructions are the clock here, so a busy host changes nothing but the network's retries.
+    let interrupts = |milliseconds| {
+        let job = Yod::new("-smartmap off").env("YOD_ACCEL", "icount");
+        let report = job.arg(c_with("processor", &["-static"])).arg(milliseconds).run().assert_success().report();
+        assert_eq!(report["ranks"][0]["page_faults"], 0);
+        report["ranks"][0]["interrupts"].as_u64().unwrap()
+    };
+    // Even a tick of 100 Hz would add 30.
+    assert!(interrupts("300") <= interrupts("1") + 10);
+}
+
+#[test]
+fn a_node_of_four_cores_keeps_at_most_16_mib() {
+    let report = Yod::new("-sz 4 /bin/true").run().assert_success().report();
+    assert!(report["nodes"][0]["os_memory_bytes"].as_u64().unwrap() <= 16 << 20, "{report}");
+}
