@@ -1,0 +1,367 @@
+/* Portals from C. Every rank deals with every rank, itself included, so both the local and the network path run. */
+#define _GNU_SOURCE
+#include <portals4.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define EXPECT(actual, expected) expect((long)(actual), (long)(expected), #actual, __LINE__)
+#define OK(call) EXPECT(call, PTL_OK)
+#define INVALID(call) EXPECT(call, PTL_ARG_INVALID)
+
+enum { BARRIER, DATA, FLOOD };
+enum { MAX_RANKS = 8, LARGE = (2 << 20) + 13, PAGE = 4096 };
+enum { QUIET = PTL_ME_EVENT_LINK_DISABLE | PTL_ME_EVENT_COMM_DISABLE, BOTH = PTL_ME_OP_PUT | PTL_ME_OP_GET };
+
+static unsigned rank, size;
+static ptl_handle_ni_t ni;
+/* The queues of this rank's own operations, of the DATA portal and of the BARRIER portal. */
+static ptl_handle_eq_t own, arrivals, barriers;
+/* All of memory. */
+static ptl_handle_md_t memory;
+
+static void expect(long actual, long expected, const char *what, int line) {
+    if (actual != expected) {
+        fprintf(stderr, "rank %u, line %d: %s is %ld, not %ld\n", rank, line, what, actual, expected);
+        _exit(1);
+    }
+}
+
+static ptl_process_t at(unsigned target) { return (ptl_process_t){.rank = target}; }
+
+static ptl_event_t next(ptl_handle_eq_t queue, ptl_event_kind_t kind) {
+    ptl_event_t event;
+    OK(PtlEQWait(queue, &event));
+    EXPECT(event.type, kind);
+    return event;
+}
+
+static ptl_me_t entry(void *start, ptl_size_t length, unsigned options, ptl_match_bits_t bits) {
+    return (ptl_me_t){start, length, PTL_CT_NONE, PTL_UID_ANY, options, at(PTL_RANK_ANY), bits, 0, 0};
+}
+
+static ptl_handle_me_t append(ptl_pt_index_t portal, ptl_list_t list, ptl_me_t me) {
+    ptl_handle_me_t handle;
+    OK(PtlMEAppend(ni, portal, &me, list, me.start, &handle));
+    return handle;
+}
+
+/* An entry stays in use until the network has confirmed its last reply. */
+static void unlink_entry(ptl_handle_me_t handle) {
+    int status;
+    while ((status = PtlMEUnlink(handle)) == PTL_IN_USE)
+        sched_yield();
+    OK(status);
+}
+
+static ptl_ni_fail_t put(const void *from, ptl_size_t length, unsigned to, ptl_pt_index_t portal, ptl_match_bits_t bits,
+                         ptl_size_t offset) {
+    OK(PtlPut(memory, (ptl_size_t)from, length, PTL_ACK_REQ, at(to), portal, bits, offset, NULL, bits));
+    next(own, PTL_EVENT_SEND);
+    return next(own, PTL_EVENT_ACK).ni_fail_type;
+}
+
+static ptl_ni_fail_t get(void *into, ptl_size_t length, unsigned from, ptl_match_bits_t bits, ptl_size_t offset) {
+    OK(PtlGet(memory, (ptl_size_t)into, length, at(from), DATA, bits, offset, NULL));
+    return next(own, PTL_EVENT_REPLY).ni_fail_type;
+}
+
+static void knock(unsigned target) {
+    ptl_ni_fail_t failure;
+    while ((failure = put(NULL, 0, target, BARRIER, 0, 0)) == PTL_NI_PT_DISABLED)
+        sched_yield();
+    EXPECT(failure, PTL_NI_OK);
+}
+
+static void barrier(void) {
+    if (rank != 0)
+        knock(0);
+    for (unsigned left = rank == 0 ? size - 1 : 1; left > 0; left--)
+        next(barriers, PTL_EVENT_PUT);
+    for (unsigned other = 1; rank == 0 && other < size; other++)
+        knock(other);
+}
+
+static void start(void) {
+    ptl_process_t id;
+    ptl_size_t ranks;
+    ptl_pt_index_t index;
+    OK(PtlInit());
+    OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, NULL, NULL, &ni));
+    OK(PtlGetId(ni, &id));
+    OK(PtlGetMap(ni, 0, NULL, &ranks));
+    rank = id.rank, size = ranks;
+    EXPECT(size <= MAX_RANKS, 1);
+    OK(PtlEQAlloc(ni, 1024, &own));
+    OK(PtlEQAlloc(ni, 1024, &arrivals));
+    OK(PtlEQAlloc(ni, 64, &barriers));
+    OK(PtlMDBind(ni, &(ptl_md_t){NULL, PTL_SIZE_MAX, 0, own, PTL_CT_NONE}, &memory));
+    OK(PtlPTAlloc(ni, 0, arrivals, DATA, &index));
+    OK(PtlPTAlloc(ni, PTL_PT_ALLOC_DISABLED, barriers, BARRIER, &index));
+    append(BARRIER, PTL_PRIORITY_LIST, entry(NULL, 0, PTL_ME_OP_PUT | PTL_ME_EVENT_LINK_DISABLE, 0));
+    OK(PtlPTEnable(ni, BARRIER));
+}
+
+static void bad_arguments(void) {
+    ptl_handle_any_t handle;
+    ptl_pt_index_t index;
+    ptl_event_t event;
+    char byte;
+    INVALID(PtlPut(own, 0, 0, PTL_NO_ACK_REQ, at(0), DATA, 0, 0, NULL, 0));
+    INVALID(PtlPut(memory, 0, 0, PTL_NO_ACK_REQ, at(size), DATA, 0, 0, NULL, 0));
+    INVALID(PtlGet(memory, 0, 0, at(0), 64, 0, 0, NULL));
+    INVALID(PtlEQGet(memory, &event));
+    INVALID(PtlEQGet(own, NULL));
+    INVALID(PtlMEUnlink(PTL_INVALID_HANDLE));
+    INVALID(PtlMDBind(ni, &(ptl_md_t){&byte, 1, 1u << 30, own, PTL_CT_NONE}, &handle));
+    INVALID(PtlMDBind(ni, &(ptl_md_t){&byte, 1, 0, own, own}, &handle));
+    INVALID(PtlLEAppend(ni, DATA, &(ptl_le_t){&byte, 1, PTL_CT_NONE, PTL_UID_ANY, 0}, PTL_PRIORITY_LIST, NULL, &handle));
+    EXPECT(PtlPTAlloc(ni, 0, own, DATA, &index), PTL_PT_IN_USE);
+    EXPECT(PtlPTAlloc(ni, PTL_PT_FLOWCTRL, PTL_EQ_NONE, PTL_PT_ANY, &index), PTL_PT_EQ_NEEDED);
+    EXPECT(PtlPTFree(ni, BARRIER), PTL_PT_IN_USE);
+
+    OK(PtlMDBind(ni, &(ptl_md_t){&byte, 1, 0, own, PTL_CT_NONE}, &handle));
+    INVALID(PtlPut(handle, 1, 1, PTL_NO_ACK_REQ, at(0), DATA, 0, 0, NULL, 0));
+    OK(PtlMDRelease(handle));
+    INVALID(PtlMDRelease(handle));
+    OK(PtlStartBundle(ni));
+    OK(PtlGet(handle, 0, 1, at(0), DATA, 0, 0, NULL));
+    INVALID(PtlEndBundle(ni));
+    EXPECT(PtlEQPoll(&own, 1, 1, &event, &index), PTL_EQ_EMPTY);
+
+    /* A child has a copy of the library's state, but the interface stays its parent's. */
+    int status;
+    if (fork() == 0) {
+        INVALID(PtlMDRelease(memory));
+        EXPECT(PtlNIInit(0, PTL_NI_NO_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, NULL, NULL, &handle), PTL_PID_IN_USE);
+        _exit(0);
+    }
+    EXPECT(wait(&status) > 0 && status == 0, 1);
+}
+
+static void refusals_and_bad_addresses(void) {
+    char *pages = mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), buffer[100];
+    EXPECT(mprotect(pages + PAGE, PAGE, PROT_READ) | mprotect(pages + 2 * PAGE, PAGE, PROT_NONE), 0);
+    void *kernel = (void *)0xffff800000100000;
+    ptl_me_t strangers = entry(pages, PAGE, BOTH | QUIET, 3);
+    strangers.uid = getuid() + 1;
+    ptl_handle_me_t entries[] = {
+        append(DATA, PTL_PRIORITY_LIST, entry(pages, 3 * PAGE, BOTH | QUIET, 1)),
+        append(DATA, PTL_PRIORITY_LIST, entry(pages, PAGE, PTL_ME_OP_GET | QUIET, 2)),
+        append(DATA, PTL_PRIORITY_LIST, strangers),
+        append(DATA, PTL_PRIORITY_LIST, entry(kernel, PAGE, BOTH | QUIET, 4)),
+    };
+    barrier();
+    for (unsigned peer = 0; peer < size; peer++) {
+        EXPECT(put(buffer, 100, peer, DATA, 1, PAGE - 50), PTL_NI_SEGV);
+        EXPECT(get(buffer, 100, peer, 1, PAGE - 50), PTL_NI_OK);
+        EXPECT(get(buffer, 100, peer, 1, 2 * PAGE - 50), PTL_NI_SEGV);
+        EXPECT(get(pages + PAGE, 1, peer, 1, 0), PTL_NI_SEGV);
+        EXPECT(put(NULL, 1, peer, DATA, 1, 0), PTL_NI_SEGV);
+        EXPECT(put(kernel, 8, peer, DATA, 1, 0), PTL_NI_SEGV);
+        EXPECT(get(buffer, 8, peer, 4, 0), PTL_NI_SEGV);
+        EXPECT(put(buffer, 1, peer, DATA, 2, 0), PTL_NI_OP_VIOLATION);
+        EXPECT(put(buffer, 1, peer, DATA, 3, 0), PTL_NI_PERM_VIOLATION);
+        EXPECT(put(buffer, 1, peer, DATA, 5, 0), PTL_NI_DROPPED);
+    }
+    barrier();
+    ptl_sr_value_t violations;
+    OK(PtlNIStatus(ni, PTL_SR_PERMISSION_VIOLATIONS, &violations));
+    EXPECT(violations, size);
+    for (size_t index = 0; index < sizeof entries / sizeof *entries; index++)
+        unlink_entry(entries[index]);
+}
+
+static void all_sizes(void) {
+    static const size_t lengths[] = {0, 1, 64, 65, 513, PAGE, 9001, 70001, LARGE};
+    unsigned char *window = calloc(size, LARGE), *sent = malloc(LARGE + 1), *back = malloc(LARGE + 1);
+    for (size_t index = 0; index <= LARGE; index++)
+        sent[index] = index % 251 + rank;
+    ptl_handle_me_t handle = append(DATA, PTL_PRIORITY_LIST, entry(window, size * LARGE, BOTH | QUIET, 0));
+    barrier();
+    for (unsigned peer = 0; peer < size; peer++)
+        for (size_t index = 0; index < sizeof lengths / sizeof *lengths; index++) {
+            size_t length = lengths[index];
+            memset(back, 0xff, length + 1);
+            EXPECT(put(sent + 1, length, peer, DATA, 0, rank * LARGE), PTL_NI_OK);
+            EXPECT(get(back, length, peer, 0, rank * LARGE), PTL_NI_OK);
+            EXPECT(memcmp(back, sent + 1, length), 0);
+            EXPECT(back[length], 0xff);
+        }
+    barrier();
+    for (unsigned peer = 0; peer < size; peer++)
+        EXPECT(window[peer * LARGE + LARGE - 1], LARGE % 251 + peer);
+    unlink_entry(handle);
+    free(window), free(sent), free(back);
+}
+
+/* Rank 0 makes no call of any kind while the others read and write its memory. */
+static void passive_target(void) {
+    static atomic_uint words[MAX_RANKS] = {42};
+    ptl_handle_me_t handle = append(DATA, PTL_PRIORITY_LIST, entry(words, sizeof words, BOTH | QUIET, 0));
+    barrier();
+    if (rank == 0) {
+        for (unsigned peer = 1; peer < size; peer++)
+            while (words[peer] != 42 + peer) {
+            }
+    } else {
+        unsigned word;
+        EXPECT(get(&word, sizeof word, 0, 0, 0), PTL_NI_OK);
+        word += rank;
+        EXPECT(put(&word, sizeof word, 0, DATA, 0, rank * sizeof word), PTL_NI_OK);
+    }
+    barrier();
+    unlink_entry(handle);
+}
+
+static void unexpected_messages(void) {
+    unsigned landed[MAX_RANKS];
+    ptl_me_t overflow = entry(landed, size * sizeof rank, PTL_ME_OP_PUT | PTL_ME_MANAGE_LOCAL | QUIET, 0);
+    overflow.ignore_bits = ~0ull, overflow.min_free = 1;
+    append(DATA, PTL_OVERFLOW_LIST, overflow);
+    barrier();
+    for (unsigned peer = 0; peer < size; peer++)
+        EXPECT(put(&rank, sizeof rank, peer, DATA, 100 + rank, 0), PTL_NI_OK);
+    next(arrivals, PTL_EVENT_AUTO_UNLINK);
+    for (unsigned peer = size; peer-- > 0;) {
+        ptl_me_t wanted = entry(NULL, 0, PTL_ME_OP_PUT | PTL_ME_USE_ONCE | PTL_ME_EVENT_UNLINK_DISABLE, 100 + peer);
+        OK(PtlMESearch(ni, DATA, &wanted, PTL_SEARCH_ONLY, NULL));
+        EXPECT(next(arrivals, PTL_EVENT_SEARCH).initiator.rank, peer);
+        EXPECT(PtlMEUnlink(append(DATA, PTL_PRIORITY_LIST, wanted)), PTL_IN_USE);
+        ptl_event_t event = next(arrivals, PTL_EVENT_PUT_OVERFLOW);
+        EXPECT(*(unsigned *)event.start, peer);
+        EXPECT(event.hdr_data, 100 + peer);
+        EXPECT(event.uid, getuid());
+    }
+    EXPECT(next(arrivals, PTL_EVENT_AUTO_FREE).user_ptr, landed);
+}
+
+/* More puts at once than the command ring and the window hold. They land in the order given. */
+static void bundles(void) {
+    enum { COUNT = 300 };
+    unsigned numbers[COUNT], landed[COUNT];
+    ptl_me_t me = entry(landed, sizeof landed, PTL_ME_OP_PUT | PTL_ME_MANAGE_LOCAL | QUIET, 0);
+    me.min_free = 1;
+    append(DATA, PTL_PRIORITY_LIST, me);
+    barrier();
+    OK(PtlStartBundle(ni));
+    for (unsigned index = 0; index < COUNT; index++) {
+        numbers[index] = index;
+        OK(PtlPut(memory, (ptl_size_t)&numbers[index], sizeof *numbers, PTL_ACK_REQ, at((rank + 1) % size), DATA, 0, 0,
+                  NULL, 0));
+    }
+    OK(PtlEndBundle(ni));
+    for (unsigned index = 0; index < 2 * COUNT; index++) {
+        ptl_event_t event;
+        OK(PtlEQWait(own, &event));
+        EXPECT(event.ni_fail_type, PTL_NI_OK);
+    }
+    next(arrivals, PTL_EVENT_AUTO_UNLINK);
+    EXPECT(memcmp(landed, numbers, sizeof numbers), 0);
+}
+
+/* Rank 0 takes no event until its small queue has disabled the portal. The others repeat what is refused. */
+static void flood(void) {
+    enum { EACH = 40, ROOM = 8 };
+    ptl_handle_eq_t queue;
+    ptl_pt_index_t index;
+    ptl_sr_value_t before, drops;
+    ptl_me_t me = entry(NULL, 0, PTL_ME_OP_PUT | PTL_ME_EVENT_LINK_DISABLE, 0);
+    me.ignore_bits = ~0ull;
+    OK(PtlEQAlloc(ni, ROOM, &queue));
+    OK(PtlPTAlloc(ni, PTL_PT_FLOWCTRL, queue, FLOOD, &index));
+    append(FLOOD, PTL_PRIORITY_LIST, me);
+    OK(PtlNIStatus(ni, PTL_SR_DROP_COUNT, &before));
+    barrier();
+    for (unsigned number = 0; rank != 0 && number < EACH; sched_yield()) {
+        ptl_ni_fail_t failure = put(NULL, 0, 0, FLOOD, number, 0);
+        EXPECT(failure == PTL_NI_OK || failure == PTL_NI_PT_DISABLED, 1);
+        number += failure == PTL_NI_OK;
+    }
+    if (rank == 0) {
+        unsigned counts[MAX_RANKS] = {0}, disablings = 0;
+        for (drops = before; drops == before; sched_yield())
+            OK(PtlNIStatus(ni, PTL_SR_DROP_COUNT, &drops));
+        for (unsigned left = (size - 1) * EACH; left > 0;) {
+            ptl_event_t event;
+            OK(PtlEQWait(queue, &event));
+            if (event.type == PTL_EVENT_PT_DISABLED) {
+                disablings++;
+                OK(PtlPTEnable(ni, FLOOD));
+            } else {
+                EXPECT(event.hdr_data, counts[event.initiator.rank]++);
+                left--;
+            }
+        }
+        EXPECT(disablings > 0, 1);
+    }
+}
+
+static void *wait_for_puts(void *count) {
+    for (long left = (long)count; left > 0; left--)
+        next(arrivals, PTL_EVENT_PUT);
+    return NULL;
+}
+
+static void threads_share_a_queue(void) {
+    enum { THREADS = 3, EACH = 20 };
+    pthread_t threads[THREADS];
+    ptl_handle_me_t handle = append(DATA, PTL_PRIORITY_LIST, entry(NULL, 0, PTL_ME_OP_PUT, 0));
+    next(arrivals, PTL_EVENT_LINK);
+    for (int index = 0; index < THREADS; index++)
+        EXPECT(pthread_create(&threads[index], NULL, wait_for_puts, (void *)EACH), 0);
+    barrier();
+    for (int index = 0; index < THREADS * EACH; index++)
+        EXPECT(put(NULL, 0, (rank + 1) % size, DATA, 0, 0), PTL_NI_OK);
+    for (int index = 0; index < THREADS; index++)
+        EXPECT(pthread_join(threads[index], NULL), 0);
+    unlink_entry(handle);
+}
+
+static void list_entries_by_physical_address(void) {
+    ptl_process_t map[MAX_RANKS];
+    ptl_handle_any_t plain, queue, descriptor, handle;
+    ptl_pt_index_t index;
+    unsigned before = (rank + size - 1) % size, landed;
+    OK(PtlGetMap(ni, size, map, NULL));
+    OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, map[rank].phys.pid, NULL, NULL, &plain));
+    OK(PtlEQAlloc(plain, 8, &queue));
+    OK(PtlPTAlloc(plain, 0, queue, PTL_PT_ANY, &index));
+    OK(PtlMDBind(plain, &(ptl_md_t){&rank, sizeof rank, 0, PTL_EQ_NONE, PTL_CT_NONE}, &descriptor));
+    ptl_le_t le = {&landed, sizeof landed, PTL_CT_NONE, getuid(), PTL_LE_OP_PUT | PTL_LE_EVENT_LINK_DISABLE};
+    OK(PtlLEAppend(plain, index, &le, PTL_PRIORITY_LIST, NULL, &handle));
+    barrier();
+    OK(PtlPut(descriptor, 0, sizeof rank, PTL_NO_ACK_REQ, map[(rank + 1) % size], index, 77, 0, NULL, 0));
+    ptl_event_t event = next(queue, PTL_EVENT_PUT);
+    EXPECT(memcmp(&event.initiator, &map[before], sizeof *map), 0);
+    EXPECT(landed, before);
+    OK(PtlNIFini(plain));
+    INVALID(PtlEQGet(queue, &event));
+}
+
+/* The other ranks end, and then rank 0's puts to them fail for good. */
+static void ended_ranks(void) {
+    for (unsigned peer = 1; rank == 0 && peer < size; peer++)
+        while (put(NULL, 0, peer, DATA, 0, 0) != PTL_NI_UNDELIVERABLE)
+            sched_yield();
+}
+
+int main(void) {
+    static void (*const parts[])(void) = {
+        start,   bad_arguments, all_sizes, passive_target, unexpected_messages, bundles, flood, threads_share_a_queue,
+        list_entries_by_physical_address, refusals_and_bad_addresses,
+    };
+    for (size_t index = 0; index < sizeof parts / sizeof *parts; index++) {
+        parts[index]();
+        barrier();
+    }
+    ended_ranks();
+    PtlFini();
+    puts("ok");
+    return 0;
+}
