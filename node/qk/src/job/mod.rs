@@ -95,7 +95,7 @@ pub fn revoke() -> Option<NodeReport> {
     let Running { job, abi } = RUNNING.lock().take()?;
     let memory = memory::node();
     let mut traffic = net::take_traffic();
-    job.portals.count(&mut traffic);
+    job.portals.end(&mut traffic);
     Some(NodeReport {
         nid: job.node.nid,
         os_memory: memory.total - memory.grantable.iter().map(|extent| extent.len).sum::<u64>(),
@@ -180,7 +180,9 @@ impl Platform for Job {
     }
 
     fn rank_ended(&self, mut end: RankEnd) {
-        let cores = self.cores[(end.rank.0 - self.ranks.first.0) as usize].iter();
+        let local = end.rank.0 - self.ranks.first.0;
+        self.portals.rank_ended(local);
+        let cores = self.cores[local as usize].iter();
         let take = |counter: fn(&cpu::PerCore) -> &AtomicU64| {
             cores.clone().map(|core| counter(cpu::get(core)).swap(0, Relaxed)).sum()
         };

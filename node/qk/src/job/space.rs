@@ -41,7 +41,8 @@ impl Space {
         Ok(Self { job, local, portals: Default::default(), tables: Arc::new(tables), attached: false.into() })
     }
 
-    pub(super) fn tables(&self) -> &Arc<PageTables> {
+    /// Its page tables.
+    pub fn tables(&self) -> &Arc<PageTables> {
         &self.tables
     }
 
@@ -79,6 +80,7 @@ impl UserMemory for Space {
 
 impl Drop for Space {
     fn drop(&mut self) {
+        self.job.portals.process_ended(self.local, &self.portals);
         if *self.attached.get_mut() {
             self.job.slots.detach(self.local);
         }

@@ -7,7 +7,7 @@
 use super::{node, phys};
 use alloc::vec::Vec;
 use core::marker::PhantomData;
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use linux_abi::platform::Exhausted;
 use qk_abi::layout::{LARGE_PAGE, PAGE};
 use qk_abi::pct::{Extent, Phys};
@@ -177,5 +177,12 @@ impl<'a> Frames<'a> {
         let pointer = self.pointer().cast::<u32>();
         // SAFETY: the word is aligned job memory that lasts as long as the grant, and any bits are a `u32`.
         (self.len() >= 4 && pointer.is_aligned()).then(|| unsafe { AtomicU32::from_ptr(pointer) })
+    }
+
+    /// Their first eight bytes as an atomic counter, if they are that many and aligned.
+    pub fn counter(self) -> Option<&'a AtomicU64> {
+        let pointer = self.pointer().cast::<u64>();
+        // SAFETY: as in `word`.
+        (self.len() >= 8 && pointer.is_aligned()).then(|| unsafe { AtomicU64::from_ptr(pointer) })
     }
 }

@@ -1,7 +1,7 @@
 //! Reaching user memory from any core, by its page tables.
 
 use super::Frames;
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::{AtomicU32, AtomicU64};
 use linux_abi::platform::{Access, BadAddress};
 
 /// Memory that user code addresses. A copy that fails may have done the pages before the bad one.
@@ -40,5 +40,10 @@ pub trait UserMemory {
     /// The aligned, writable word at `address`.
     fn word(&self, address: u64) -> Result<&AtomicU32, BadAddress> {
         self.frames(address, 4, Access::WRITE)?.word().ok_or(BadAddress)
+    }
+
+    /// The aligned, writable counter at `address`.
+    fn counter(&self, address: u64) -> Result<&AtomicU64, BadAddress> {
+        self.frames(address, 8, Access::WRITE)?.counter().ok_or(BadAddress)
     }
 }

@@ -49,6 +49,7 @@ pub fn init(settings: &Settings, devices: &[Device]) {
     let mut nonce = [0; size_of::<u64>()];
     random::fill(&mut nonce);
     let config = Config::new(settings.nid, settings.key, u64::from_ne_bytes(nonce), nic.max_frame() - frame::HEADERS);
+    portals::init(settings.nid, (config.peers - config.reserved) as u32);
     NETWORK.call_once(|| Network {
         nic,
         address: Address::of(settings.nid),

@@ -1,35 +1,82 @@
-//! Portals in the kernel. No call is implemented yet.
+//! Portals in the kernel: the engine, on the ranks' page tables and the link.
+//!
+//! A command runs on the core that submitted it, and a message from another node on the core that took it from the
+//! NIC. Either way its target makes no call.
 
-use crate::job::Space;
-use alloc::sync::Arc;
-use linux_abi::errno::Errno;
-use wire::NodeRanks;
+mod calls;
+mod client;
+
+pub use calls::call;
+
+use crate::net;
+use alloc::{boxed::Box, sync::Arc};
+use client::Client;
+use engine::{Node, Pid};
+use link::{Channel, Fragment, Message};
+use spin::{Mutex, Once};
 use wire::ending::Traffic;
+use wire::{Nid, NodeRanks};
+
+static NODE: Once<Node<Client, Network>> = Once::new();
+
+struct Network;
+
+impl engine::Network for Network {
+    fn send(&self, to: Nid, message: impl Message + 'static) {
+        net::send(to, Channel::Application, message);
+    }
+}
+
+/// Starts Portals on node `nid`, whose link has room for `peers` other nodes' ranks at a time.
+pub fn init(nid: Nid, peers: u32) {
+    NODE.call_once(|| Node::new(nid, Network, peers));
+}
+
+/// Takes a piece of an application message. It never waits or refuses.
+pub fn receive(fragment: Fragment<'_>) {
+    NODE.wait().receive(&fragment);
+}
+
+/// Fails whatever is under way to or from `nid`.
+pub fn peer_lost(nid: Nid) {
+    NODE.wait().node_lost(nid);
+}
 
 /// What Portals keeps for a job.
-pub struct Job;
+pub struct Job {
+    engine: Arc<engine::Job<Client, Network>>,
+    /// For each local rank, the process that has interfaces open.
+    holders: Box<[Mutex<Option<Arc<Client>>>]>,
+}
 
-/// What Portals keeps for a process. It is dropped with the process's [`Space`].
+/// What Portals keeps for a process: nothing, until it opens an interface.
 #[derive(Default)]
-pub struct Process;
+pub struct Process(Once<Arc<Client>>);
 
 impl Job {
     /// For a job that has `ranks` here.
-    pub fn new(_job: &wire::job::Job, _ranks: NodeRanks) -> Self {
-        Self
+    pub fn new(job: &wire::job::Job, ranks: NodeRanks) -> Self {
+        let engine = NODE.wait().start_job(job.token, job.user.uid, job.map.clone()).expect("the job has ranks here");
+        Self { engine, holders: (0..ranks.count).map(|_| Mutex::new(None)).collect() }
     }
 
-    /// Adds the job's messages to `traffic`.
-    pub fn count(&self, _traffic: &mut Traffic) {}
+    /// Drops the interfaces of a process of local rank `local` that has exited or execed.
+    pub fn process_ended(&self, local: u32, process: &Process) {
+        let Some(client) = process.0.get() else { return };
+        let mut holder = self.holders[local as usize].lock();
+        if holder.take_if(|holder| Arc::ptr_eq(holder, client)).is_some() {
+            self.engine.abandon(Pid(local));
+        }
+    }
+
+    /// Makes requests for local rank `local` fail for good.
+    pub fn rank_ended(&self, local: u32) {
+        self.engine.rank_ended(Pid(local));
+    }
+
+    /// Stops serving the job, and counts its messages in `traffic`.
+    pub fn end(&self, traffic: &mut Traffic) {
+        NODE.wait().end_job();
+        self.engine.count_traffic(traffic);
+    }
 }
-
-/// Serves a system call from [`qk_abi::FIRST_PORTALS_CALL`] on.
-pub fn call(_space: &Arc<Space>, _number: u64, _arguments: [u64; 6]) -> Result<u64, Errno> {
-    Err(Errno::NOSYS)
-}
-
-/// Takes a piece of a message from the application channel.
-pub fn receive(_piece: link::Fragment<'_>) {}
-
-/// Fails whatever is under way to or from `node`.
-pub fn peer_lost(_node: wire::Nid) {}

@@ -91,8 +91,9 @@ impl<P: Process, N: Network> Job<P, N> {
         self.uid
     }
 
-    /// Adds the ranks' messages so far to `traffic`. Puts, gets and replies count; acknowledgements do not.
+    /// Sets the ranks' own flows in `traffic`. Puts, gets and replies count; acknowledgements do not.
     pub fn count_traffic(&self, traffic: &mut Traffic) {
+        (traffic.sent, traffic.received, traffic.local) = Default::default();
         for seat in &self.seats {
             seat.sent.add_to(&mut traffic.sent);
             seat.received.add_to(&mut traffic.received);
