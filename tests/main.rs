@@ -9,4 +9,5 @@ mod kernel;
 mod linux_nodes;
 mod options;
 mod placement;
+mod smartmap;
 mod streams;

@@ -18,7 +18,8 @@ pub fn ask(request: Request) -> bool {
 fn exchange(mut line: &[u8]) -> Option<String> {
     while !line.is_empty() {
         // SAFETY: it reads only `line`.
-        line = &line[transfer(|| unsafe { libc::write(PMI_DESCRIPTOR, line.as_ptr().cast(), line.len()) })?..];
+        let send = || unsafe { libc::send(PMI_DESCRIPTOR, line.as_ptr().cast(), line.len(), libc::MSG_NOSIGNAL) };
+        line = &line[transfer(send)?..];
     }
     let (mut answer, mut buffer) = (Vec::new(), [0; 64]);
     while !answer.ends_with(b"\n") {

@@ -55,7 +55,7 @@ impl Node {
 
     /// Makes this process the one that uses the rank's boards and heap, unless a living one is, and maps the file.
     pub fn claim(&self) -> Option<Mapping> {
-        if self.is_disowned() {
+        if self.disowned.load(Ordering::Relaxed) {
             return None;
         }
         *self.mapping.get_or_init(|| {
@@ -116,11 +116,6 @@ impl Node {
             // SAFETY: the caller's promise.
             unsafe { libc::munmap(mapping.base as *mut _, mapping.len) };
         }
-    }
-
-    /// Whether [`Self::disown`] has taken the mapping away.
-    pub fn is_disowned(&self) -> bool {
-        self.disowned.load(Ordering::Relaxed)
     }
 }
 

@@ -16,11 +16,11 @@ use crate::node::{Node, advise};
 use crate::span::Span;
 use crate::symbols::{self, Scope};
 use arena::{Arena, Pages};
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use underlying::underlying;
+use underlying::{Underlying, underlying};
 use wire::smartmap::{Heap, Word};
 
 const PAGE: usize = 4 << 10;
@@ -55,22 +55,23 @@ struct Policy {
     node: &'static Node,
     /// Whether private blocks should have, and can have, large pages.
     private_large_pages: bool,
-    /// The C library's `madvise`.
-    madvise: Option<unsafe extern "C" fn(*mut u8, usize, c_int) -> c_int>,
 }
 
 /// What the caller needs of a new block.
 #[derive(Clone, Copy)]
 struct Request {
     size: usize,
-    /// A power of two.
     alignment: usize,
     zeroed: bool,
 }
 
 impl Request {
     fn plain(size: usize) -> Self {
-        Self { size, alignment: NATURAL_ALIGNMENT, zeroed: false }
+        Self::aligned(NATURAL_ALIGNMENT, size)
+    }
+
+    fn aligned(alignment: usize, size: usize) -> Self {
+        Self { size, alignment, zeroed: false }
     }
 }
 
@@ -84,9 +85,7 @@ pub fn start(node: &'static Node) {
     let page_size = if private_large_pages { LARGE_PAGE } else { PAGE };
     _ = node.word(Word::PageSize).compare_exchange(0, page_size as u64, Relaxed, Relaxed);
     record(node, Heap::Private);
-    // SAFETY: the field has that function's type.
-    let madvise = symbols::next(c"madvise").map(|next| unsafe { symbols::function(next) });
-    _ = POLICY.set(Policy { node, private_large_pages, madvise });
+    _ = POLICY.set(Policy { node, private_large_pages });
     REMAINING.store(isize::try_from(node.launch.layout.share).unwrap_or(isize::MAX), Relaxed);
     LIMITED.store(node.launch.limited, Release);
 }
@@ -148,21 +147,22 @@ fn is_ordinary(size: usize) -> bool {
     size < LARGE_BLOCK && !LIMITED.load(Relaxed)
 }
 
-/// A new block, or null with `errno` set.
+/// A new block, or null with `errno` set. One that is not to be shared comes from `private`, which makes the very call
+/// that the program did: an allocator may build any of its functions on any other, and those calls come back to us.
 #[inline]
-fn allocate(request: Request) -> *mut u8 {
-    if is_ordinary(request.size) { underlying::allocate(request) } else { allocate_with_policy(request) }
+fn allocate(request: Request, private: impl FnOnce(&Underlying) -> *mut u8) -> *mut u8 {
+    let private = move || underlying().map_or_else(out_of_memory, private);
+    if is_ordinary(request.size) { private() } else { allocate_with_policy(request, private) }
 }
 
 #[inline(never)]
-fn allocate_with_policy(request: Request) -> *mut u8 {
+fn allocate_with_policy(request: Request, private: impl FnOnce() -> *mut u8) -> *mut u8 {
     if request.size >= LARGE_BLOCK && !REACHED.load(Relaxed) {
         REACHED.store(true, Relaxed);
     }
-    let Some(policy) = POLICY.get() else { return underlying::allocate(request) };
-    policy.within_limit(request.size, 0, || {
-        policy.shared(request).unwrap_or_else(|| policy.private(underlying::allocate(request), request.size))
-    })
+    let Some(policy) = POLICY.get() else { return private() };
+    let allocate = || policy.shared(request).unwrap_or_else(|| policy.private(private(), request.size));
+    policy.within_limit(request.size, 0, allocate)
 }
 
 /// Frees `block`, which is null or came from [`allocate`].
@@ -264,7 +264,8 @@ impl Policy {
 
     /// A block from the arena, if it belongs there and there is room.
     fn shared(&self, request: Request) -> Option<*mut u8> {
-        if !(LARGE_BLOCK..=GIANT_BLOCK).contains(&request.size) || request.alignment > LARGE_PAGE {
+        let can_align = request.alignment.is_power_of_two() && request.alignment <= LARGE_PAGE;
+        if !(LARGE_BLOCK..=GIANT_BLOCK).contains(&request.size) || !can_align {
             return None;
         }
         let mut guard = arena();

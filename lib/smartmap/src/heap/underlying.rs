@@ -1,6 +1,6 @@
 //! The allocator that the program would have had without this library: glibc's, or one that it links.
 
-use super::{NATURAL_ALIGNMENT, Request, out_of_memory};
+use super::NATURAL_ALIGNMENT;
 use crate::symbols::{self, c_name};
 use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::c_int;
@@ -28,6 +28,10 @@ functions! {
     calloc(usize, usize) -> *mut u8;
     realloc(*mut u8, usize) -> *mut u8;
     posix_memalign(*mut *mut u8, usize, usize) -> c_int;
+    memalign(usize, usize) -> *mut u8;
+    aligned_alloc(usize, usize) -> *mut u8;
+    valloc(usize) -> *mut u8;
+    pvalloc(usize) -> *mut u8;
     malloc_usable_size(*mut u8) -> usize;
     free(*mut u8);
 }
@@ -55,23 +59,6 @@ pub fn underlying() -> Option<&'static Underlying> {
     UNDERLYING.get().or_else(find)
 }
 
-/// A block from it, or null with `errno` set. Only naturally aligned ones can be zeroed.
-#[inline]
-pub fn allocate(Request { size, alignment, zeroed }: Request) -> *mut u8 {
-    let Some(next) = underlying() else { return out_of_memory() };
-    // SAFETY: any size will do, and the alignment is a power of two that is larger than a pointer.
-    unsafe {
-        if zeroed {
-            (next.calloc)(1, size)
-        } else if alignment <= NATURAL_ALIGNMENT {
-            (next.malloc)(size)
-        } else {
-            let mut block = std::ptr::null_mut();
-            if (next.posix_memalign)(&mut block, alignment, size) == 0 { block } else { out_of_memory() }
-        }
-    }
-}
-
 /// This library's own data never goes in the arena, whose lock may be held, and does not count towards `-heap`.
 struct Private;
 
@@ -81,7 +68,16 @@ static PRIVATE: Private = Private;
 // SAFETY: blocks have the size and alignment asked for, and go back to the allocator that they came from.
 unsafe impl GlobalAlloc for Private {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        allocate(Request { size: layout.size(), alignment: layout.align(), zeroed: false })
+        let mut block = std::ptr::null_mut();
+        // SAFETY: any size will do, and the alignment is a power of two that is larger than a pointer.
+        unsafe {
+            match underlying() {
+                Some(next) if layout.align() <= NATURAL_ALIGNMENT => block = (next.malloc)(layout.size()),
+                Some(next) => _ = (next.posix_memalign)(&mut block, layout.align(), layout.size()),
+                None => {}
+            }
+        }
+        block
     }
 
     unsafe fn dealloc(&self, block: *mut u8, _: Layout) {

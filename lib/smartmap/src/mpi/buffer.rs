@@ -2,7 +2,7 @@
 
 use super::abi::Handle;
 use super::datatype::Datatype;
-use super::library::Library;
+use super::library::{Library, output};
 use super::{Failure, Outcome, Session, check};
 use crate::span::Span;
 use std::ffi::c_int;
@@ -175,11 +175,9 @@ impl Buffer {
             return Ok(());
         }
         self.packed = Some((Scratch::new(self.total)?, boundaries((0..self.blocks).map(|block| self.len(block)))));
-        self.convert(sent, |elements, count, bytes| {
+        self.convert(mpi, sent, |elements, count, datatype, Span { start, len }| {
             // SAFETY: `new`'s caller answers for the elements, and the bytes are in the copy.
-            unsafe {
-                (mpi.Pack)(elements, count, self.datatype.handle, bytes.start, bytes.len as c_int, &mut 0, mpi.world)
-            }
+            unsafe { (mpi.Pack)(elements, count, datatype, start, len as c_int, &mut 0, mpi.world) }
         })
     }
 
@@ -189,21 +187,20 @@ impl Buffer {
         if self.datatype.dense {
             return Ok(());
         }
-        self.convert(received, |elements, count, bytes| {
+        self.convert(mpi, received, |elements, count, datatype, Span { start, len }| {
             // SAFETY: as in `stage`.
-            unsafe {
-                (mpi.Unpack)(bytes.start, bytes.len as c_int, &mut 0, elements, count, self.datatype.handle, mpi.world)
-            }
+            unsafe { (mpi.Unpack)(start, len as c_int, &mut 0, elements, count, datatype, mpi.world) }
         })
     }
 
     /// Calls `convert` on the blocks' elements and their bytes, no more at a time than an `int` can count.
     fn convert(
         &self,
+        mpi: &Library,
         blocks: impl IntoIterator<Item = usize>,
-        convert: impl Fn(*mut u8, c_int, Span) -> c_int,
+        convert: impl Fn(*mut u8, c_int, Handle, Span) -> c_int,
     ) -> Outcome {
-        let Datatype { size, extent, .. } = self.datatype;
+        let Datatype { handle, size, extent, .. } = self.datatype;
         let at_a_time = c_int::MAX as usize / size;
         for block in blocks {
             let (elements, count) = (self.elements(block), self.count(block));
@@ -213,7 +210,20 @@ impl Buffer {
             }
             for first in (0..count).step_by(at_a_time.max(1)) {
                 let bytes = self.bytes(block).part(first * size, at_a_time * size);
-                check(convert(elements.wrapping_offset(first as isize * extent), (bytes.len / size) as c_int, bytes))?;
+                let (start, count) = (elements.wrapping_offset(first as isize * extent), (bytes.len / size) as c_int);
+                if !start.is_null() {
+                    check(convert(start, count, handle, bytes))?;
+                    continue;
+                }
+                // MPICH 4 refuses to pack at `MPI_BOTTOM`, so describe the same elements from another address.
+                const ORIGIN: isize = 8;
+                // SAFETY: the datatype is valid, and the new one is ours alone.
+                unsafe {
+                    let mut shifted = output(|new| (mpi.Type_create_hindexed)(1, &count, &-ORIGIN, handle, new))?;
+                    check((mpi.Type_commit)(&mut shifted))?;
+                    check(convert(ORIGIN as *mut u8, 1, shifted, bytes))?;
+                    check((mpi.Type_free)(&mut shifted))?;
+                }
             }
         }
         Ok(())

@@ -78,6 +78,8 @@ library! {
         Group_translate_ranks(Handle, c_int, *const c_int, Handle, *mut c_int);
         Pack(*mut u8, c_int, Handle, *mut u8, c_int, *mut c_int, Handle);
         Unpack(*mut u8, c_int, *mut c_int, *mut u8, c_int, Handle, Handle);
+        Type_commit(*mut Handle);
+        Type_create_hindexed(c_int, *const c_int, *const isize, Handle, *mut Handle);
         Type_free(*mut Handle);
         Type_get_contents(Handle, c_int, c_int, c_int, *mut c_int, *mut isize, *mut Handle);
         Type_get_envelope(Handle, *mut c_int, *mut c_int, *mut c_int, *mut c_int);

@@ -39,7 +39,8 @@ pub struct Session {
     /// The other ranks of this node, in the order of their process ids.
     neighbours: Vec<Introduction>,
     boards: Mutex<Boards>,
-    /// A communicator on which nothing is ever sent, so that probing it always drives MPI's progress.
+    /// A communicator on which nothing is ever sent, so that probing it always drives MPI's progress. It has every
+    /// rank, as MPICH answers for a communicator of one without looking any further.
     silent: Handle,
     process_vm: bool,
 }
@@ -173,7 +174,7 @@ impl Session {
         let silent = unsafe {
             let key = output(|key| (mpi.Comm_create_keyval)(do_not_copy, close, key, null_mut()))?;
             check((mpi.Comm_set_attr)(mpi.comm_self, key, null_mut()))?;
-            output(|silent| (mpi.Comm_dup)(mpi.comm_self, silent))?
+            output(|silent| (mpi.Comm_dup)(mpi.world, silent))?
         };
         let session = Self {
             catalogue: Catalogue::new(&mpi)?,

@@ -18,9 +18,9 @@ pub struct Outcome {
 }
 
 /// The outcome for each rank that has ended, or for none if the library was turned off.
-pub fn outcomes(options: &Options, record: &Record, _pmi: &pmi::Server) -> BTreeMap<Rank, Outcome> {
+pub fn outcomes(options: &Options, record: &Record, pmi: &pmi::Server) -> BTreeMap<Rank, Outcome> {
     let outcome = |end: &RankEnd| {
-        let (heap, mpi) = (end.usage.heap, None);
+        let (heap, mpi) = (end.usage.heap, pmi.smartmap(end.rank));
         let mut unavailable = Vec::new();
         if options.system() == System::Linux {
             unavailable.extend(missing_from_heap(heap.as_ref(), options.small_pages));
