@@ -113,8 +113,8 @@ impl Node {
         if let Some(Some(mapping)) = self.mapping.get()
             && !self.disowned.swap(true, Ordering::Relaxed)
         {
-            // SAFETY: the caller's promise.
-            unsafe { libc::munmap(mapping.base as *mut _, mapping.len) };
+            // SAFETY: the caller's promise. An MPI may have patched libc's `munmap` to take a lock that is held for good.
+            unsafe { libc::syscall(libc::SYS_munmap, mapping.base, mapping.len) };
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::node::{Node, advise, anonymous};
 use crate::span::Span;
 use crate::symbols;
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_long, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering;
 use std::sync::{MutexGuard, Once};
@@ -101,10 +101,12 @@ extern "C" fn in_child() {
     let Some(extent) = arena.shared_extent() else { return };
     arena.retire();
     ARENA_LEN.store(extent.len, Ordering::Release);
-    let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-    // SAFETY: the copy goes where the arena was until a moment ago.
-    let restore = |copy: Span| unsafe { libc::mremap(copy.start.cast(), copy.len, copy.len, flags, extent.start) };
-    if extent.len != 0 && copy.map(restore) != Some(extent.start.cast()) {
+    let flags = c_long::from(libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+    // SAFETY: the copy goes where the arena was until a moment ago. UCX patches libc's `mremap` with one that drops
+    // the last argument.
+    let restore =
+        |Span { start, len }| unsafe { libc::syscall(libc::SYS_mremap, start, len, len, flags, extent.start) };
+    if extent.len != 0 && copy.map(restore) != Some(extent.start as c_long) {
         let message = b"libsmartmap: no memory to copy the heap for the child of a fork\n";
         // SAFETY: it reads only the message. Another thread of the parent may have held the lock that `eprintln` takes.
         unsafe { libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len()) };
