@@ -7,6 +7,7 @@
 //! interrupted or preempted: a thread leaves its core only in [`Platform::park`], [`Platform::yield_now`],
 //! [`Cpu::run`] and [`Cpu::move_to`], and must hold no spin lock across those.
 
+use crate::errno::Errno;
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use qk_abi::pct::{Extent, Phys};
 use wire::ending::RankEnd;
@@ -100,8 +101,15 @@ pub trait Thread: Send + Sync {
 
 /// The calling thread's user-mode state. A new thread has zero registers and no address space.
 pub trait Cpu {
-    /// Runs user code until it needs linux-abi. Interrupts, time slices and QK's own calls are dealt with inside.
+    /// Runs user code until it needs linux-abi. Interrupts and time slices are dealt with inside.
     fn run(&mut self) -> Stop;
+    /// The registers, to be read. Unlike [`Cpu::registers`], it leaves the quick way open.
+    fn call(&self) -> &Registers;
+    /// The quick way on from a system call: ends it with `result`, and gives the registers of the next one. If anything
+    /// else comes first it gives `None`, and the caller must go on with [`Cpu::run`].
+    fn resume(&mut self, result: u64) -> Option<&Registers>;
+    /// Serves the system call that the registers ask for, if it is one of the kernel's own, which Linux does not have.
+    fn kernel_call(&mut self) -> Option<Result<u64, Errno>>;
     /// The registers. Any values are safe: a bad `rip` faults, and only user flags are taken from `rflags`.
     fn registers(&mut self) -> &mut Registers;
     /// Switches to `space`, which came from [`Platform::new_space`], or to none.

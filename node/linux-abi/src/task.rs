@@ -105,8 +105,7 @@ impl Task {
         loop {
             match cpu.run() {
                 Stop::Syscall => {
-                    let number = syscall::serve(self, cpu);
-                    if !thread.attention().is_empty() {
+                    if let Some(number) = syscall::serve(self, cpu, || !thread.attention().is_empty()) {
                         return Some(number);
                     }
                 }

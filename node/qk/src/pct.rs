@@ -83,7 +83,7 @@ pub fn start(nid: Nid, image: &[u8]) {
     let grant = tables.grant().clone();
     let body = move || {
         Context::with(false, |mut context| {
-            *context.registers() = first;
+            *context.registers_mut() = first;
             context.enter(Some(tables.clone()));
             serve(nid, &tables, context)
         });
@@ -102,7 +102,7 @@ fn serve(nid: Nid, tables: &PageTables, mut context: Context) -> ! {
         let answer = answer(nid, wire::decode(&request).expect("the PCT's request is malformed"));
         assert!(answer.len() as u64 <= room, "the PCT left no room for its answer");
         tables.copy_out(answer_at, &answer).expect("the PCT's buffer is not in its memory");
-        context.registers().rax = answer.len() as u64;
+        context.registers_mut().rax = answer.len() as u64;
         context.move_to(sched::system_core());
     }
 }

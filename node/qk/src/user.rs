@@ -38,48 +38,51 @@ impl Context<'_> {
     }
 
     /// Runs user code until it makes a system call, raises an exception or is kicked.
-    #[inline]
     pub fn run(&mut self) -> Stop {
-        // SAFETY: the core is alerted whenever it changes threads or this context changes, and only `attend`
-        // acknowledges that on the way here.
-        match unsafe { self.frame.run() } {
-            Trap::Syscall => Stop::Syscall,
-            other => self.run_on(other),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn run_on(&mut self, mut trap: Trap) -> Stop {
-        loop {
+        let mut trap = self.frame.take_trap();
+        let stop = loop {
             match trap {
-                Trap::Syscall => return Stop::Syscall,
-                Trap::Exception { vector, error, address } => {
+                Some(Trap::Exception { vector, error, address }) => {
                     cpu::this().page_faults.fetch_add((vector == trap::PAGE_FAULT).into(), Relaxed);
-                    return Stop::Exception { vector, error, address };
+                    break Stop::Exception { vector, error, address };
                 }
-                Trap::Interrupt(vector) => {
+                Some(Trap::Interrupt(vector)) => {
                     cpu::this().interrupts.fetch_add(self.is_rank.into(), Relaxed);
                     sched::interrupt(vector);
                 }
-                Trap::Alerted => {}
+                None => {}
             }
-            self.attend();
+            sched::attend();
             if self.thread.take_kick() {
-                return Stop::Kicked;
+                break Stop::Kicked;
             }
-            // SAFETY: `attend` has just installed the frame and the tables.
-            trap = unsafe { self.frame.run() };
-        }
+            trap = match self.install() {
+                // SAFETY: the frame and the tables have just been installed.
+                Ok(()) if unsafe { self.frame.run() }.is_some() => return Stop::Syscall,
+                Ok(()) => self.frame.take_trap(),
+                Err(trap) => Some(trap),
+            };
+        };
+        // The alert may have been acknowledged with nothing installed.
+        cpu::this().alert();
+        stop
     }
 
-    /// Gives up the core if that is due, and then sets it up for this thread.
-    fn attend(&mut self) {
-        sched::attend();
-        self.frame.install();
+    /// Ends a system call with `result`, and gives the registers of the next if nothing else comes first.
+    #[inline]
+    pub fn resume(&mut self, result: u64) -> Option<&Registers> {
+        self.frame.registers.rax = result;
+        // SAFETY: the core is alerted whenever it changes threads or this context changes, and when `run` returns
+        // without having installed the frame and the tables.
+        unsafe { self.frame.resume() }
+    }
+
+    /// Sets up the core for this thread.
+    fn install(&mut self) -> Result<(), Trap> {
         self.become_resident();
         // SAFETY: the tables show the kernel, and `enter` unloads them before it lets go of them.
         unsafe { tlb::load(self.tables.as_ref().map_or_else(memory::kernel_root, |tables| tables.root())) };
+        self.frame.install()
     }
 
     fn resident() -> &'static AtomicPtr<vector::Area> {
@@ -113,8 +116,13 @@ impl Context<'_> {
     }
 
     /// The general registers.
-    #[inline]
-    pub fn registers(&mut self) -> &mut Registers {
+    pub fn registers(&self) -> &Registers {
+        &self.frame.registers
+    }
+
+    /// The general registers, to be changed.
+    pub fn registers_mut(&mut self) -> &mut Registers {
+        cpu::this().alert();
         &mut self.frame.registers
     }
 

@@ -102,24 +102,30 @@ pub fn implemented() -> impl Iterator<Item = &'static Call> {
     PARTS.iter().copied().flatten()
 }
 
-/// Serves the call that the registers ask for, and returns its number.
-#[inline(always)]
-pub(crate) fn serve(task: &Task, cpu: &mut dyn Cpu) -> u64 {
-    let registers = cpu.registers();
-    let number = registers.rax;
-    match TABLE.get(number as usize) {
-        Some(Some(Entry::Plain(handler))) => registers.rax = handler(task, registers),
-        Some(Some(Entry::WithCpu(handler))) => {
-            let result = handler(task, cpu);
+/// Serves the call that the registers ask for, and those that follow it, until `must_stop` holds after one, whose number
+/// it returns; or until user code stops for something else.
+#[inline(never)]
+pub(crate) fn serve(task: &Task, cpu: &mut dyn Cpu, must_stop: impl Fn() -> bool) -> Option<u64> {
+    let mut registers = cpu.call();
+    loop {
+        let number = registers.rax;
+        let result = match TABLE.get(number as usize) {
+            Some(Some(Entry::Plain(handler))) => handler(task, registers),
+            Some(Some(Entry::WithCpu(handler))) => handler(task, cpu),
+            _ => not_in_table(task, cpu, number),
+        };
+        if must_stop() {
             cpu.registers().rax = result;
+            return Some(number);
         }
-        _ => registers.rax = unimplemented(task, number),
+        registers = cpu.resume(result)?;
     }
-    number
 }
 
-#[cold]
-fn unimplemented(task: &Task, number: u64) -> u64 {
+fn not_in_table(task: &Task, cpu: &mut dyn Cpu, number: u64) -> u64 {
+    if let Some(result) = cpu.kernel_call() {
+        return result.into_register();
+    }
     if PROBES.iter().all(|probe| probe.id() as u64 != number) {
         task.rank().life.lock().unimplemented = Some(number);
     }

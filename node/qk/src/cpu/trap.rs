@@ -24,9 +24,8 @@ const GENERAL_PROTECTION: u8 = 13;
 const MACHINE_CHECK: u8 = 18;
 const FIRST_INTERRUPT: u8 = 32;
 
-// What `run_user` returns besides vectors.
-const SYSCALL: u32 = 256;
-const ATTEND: u32 = 257;
+/// In [`Frame::vector`], for no trap.
+const NONE: u64 = u64::MAX;
 
 /// The flags that user code may set: the arithmetic ones, trap, direction, alignment check and ID.
 const USER_FLAGS: u64 = 0x0024_0dd5;
@@ -41,16 +40,13 @@ pub struct Frame {
     /// The XMM ones.
     pub xmm: Xmm,
     kernel_rsp: u64,
+    /// The trap that has yet to be looked at, and its error code.
+    vector: u64,
     error: u64,
-    iret: [u64; 5],
 }
 
-/// Why user code stopped.
+/// What stopped user code, other than a system call.
 pub enum Trap {
-    /// It made a system call.
-    Syscall,
-    /// It did not start, because the core has been alerted.
-    Alerted,
     /// An interrupt came, and has yet to be ended.
     Interrupt(u8),
     /// It raised an exception.
@@ -70,20 +66,24 @@ core::arch::global_asm!(
     scratch = const offset_of!(PerCore, scratch),
     in_user = const offset_of!(PerCore, in_user),
     attention = const offset_of!(PerCore, attention),
+    r11 = const offset_of!(Frame, registers.r11),
+    rdi = const offset_of!(Frame, registers.rdi),
+    rcx = const offset_of!(Frame, registers.rcx),
     rsp = const offset_of!(Frame, registers.rsp),
+    rip = const offset_of!(Frame, registers.rip),
+    rflags = const offset_of!(Frame, registers.rflags),
     xmm = const offset_of!(Frame, xmm),
     kernel_rsp = const offset_of!(Frame, kernel_rsp),
     error = const offset_of!(Frame, error),
-    iret_end = const offset_of!(Frame, iret) + size_of::<[u64; 5]>(),
+    vector = const offset_of!(Frame, vector),
     user_code = const tables::USER_CODE,
     user_data = const tables::USER_DATA,
-    syscall = const SYSCALL,
-    attend = const ATTEND,
     fatal = sym fatal,
 );
 
 unsafe extern "C" {
-    fn run_user(frame: &mut Frame) -> u32;
+    fn run_user(frame: &mut Frame) -> Option<&Registers>;
+    fn resume_user(frame: &mut Frame) -> Option<&Registers>;
     #[link_name = "syscall_entry"]
     static SYSCALL_ENTRY: u8;
     #[link_name = "trap_stubs"]
@@ -103,42 +103,52 @@ pub(super) fn stub(vector: usize) -> u64 {
 impl Frame {
     /// All zeros.
     pub fn new() -> Self {
-        Self { registers: Registers::default(), xmm: [0; _], kernel_rsp: 0, error: 0, iret: [0; _] }
+        Self { registers: Registers::default(), xmm: [0; _], kernel_rsp: 0, vector: NONE, error: 0 }
     }
 
-    /// Makes this the frame that the calling core's traps fill.
-    pub fn install(&mut self) {
-        this().frame.store((&raw mut *self).wrapping_byte_add(size_of::<Registers>()), Relaxed);
-    }
-
-    /// Runs user code from these registers until it traps, unless the core has been alerted.
-    ///
-    /// # Safety
-    /// Unless the core has been alerted, this must be the frame that it installed last, and its page tables must show
-    /// to ring 3 only what the thread may reach.
-    #[inline]
-    pub unsafe fn run(&mut self) -> Trap {
+    /// Makes the registers fit for ring 3, and this the frame that the calling core's traps fill. Fails with what the
+    /// processor would raise if they cannot be.
+    pub fn install(&mut self) -> Result<(), Trap> {
         self.registers.rflags = self.registers.rflags & USER_FLAGS | FIXED_FLAGS;
         // Returning to an address that is not canonical would fault in ring 0.
         if self.registers.rip >> 47 != 0 {
-            return Trap::Exception { vector: GENERAL_PROTECTION, error: 0, address: 0 };
+            return Err(Trap::Exception { vector: GENERAL_PROTECTION, error: 0, address: 0 });
         }
-        // SAFETY: the flags and the address are fit for ring 3, and the caller vouches for the rest.
-        match unsafe { run_user(self) } {
-            SYSCALL => Trap::Syscall,
-            ATTEND => Trap::Alerted,
-            vector => self.classify(vector as u8),
-        }
+        this().frame.store((&raw mut *self).wrapping_byte_add(size_of::<Registers>()), Relaxed);
+        Ok(())
     }
 
-    #[cold]
-    fn classify(&self, vector: u8) -> Trap {
-        match vector {
+    /// Runs user code from these registers until it traps, unless the core has been alerted. Gives the registers if it
+    /// made a system call.
+    ///
+    /// # Safety
+    /// Unless the core has been alerted, this must be the frame that it installed last, changed since only by traps and
+    /// in `rax`, and the core's page tables must show to ring 3 only what the thread may reach.
+    #[inline]
+    pub unsafe fn run(&mut self) -> Option<&Registers> {
+        // SAFETY: the caller vouches for the frame and the tables.
+        unsafe { run_user(self) }
+    }
+
+    /// As [`run`](Self::run), but quicker, and leaving `rcx` and `r11` as the end of a system call does.
+    ///
+    /// # Safety
+    /// As for `run`.
+    #[inline]
+    pub unsafe fn resume(&mut self) -> Option<&Registers> {
+        // SAFETY: the caller vouches for the frame and the tables.
+        unsafe { resume_user(self) }
+    }
+
+    /// What stopped user code, if that has not been asked yet.
+    pub fn take_trap(&mut self) -> Option<Trap> {
+        let (vector, error) = (u8::try_from(core::mem::replace(&mut self.vector, NONE)).ok()?, self.error as u32);
+        Some(match vector {
             NMI | DOUBLE_FAULT | MACHINE_CHECK => fatal(&[vector.into(), self.error, self.registers.rip]),
             FIRST_INTERRUPT.. => Trap::Interrupt(vector),
-            PAGE_FAULT => Trap::Exception { vector, error: self.error as u32, address: Cr2::read_raw() },
-            _ => Trap::Exception { vector, error: self.error as u32, address: 0 },
-        }
+            PAGE_FAULT => Trap::Exception { vector, error, address: Cr2::read_raw() },
+            _ => Trap::Exception { vector, error, address: 0 },
+        })
     }
 }
 

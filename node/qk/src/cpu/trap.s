@@ -1,11 +1,5 @@
-// Into ring 3 and back. `run_user` is an ordinary call that returns when a trap has come.
-
-// The general registers but rsp, in the order of `Registers`.
-.macro pop_registers
-    .irp register, r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx
-    pop \register
-    .endr
-.endm
+// Into ring 3 and back. `run_user` and `resume_user` are ordinary calls that return when a trap has come. They give
+// the frame if it was a system call, and otherwise null, with the reason in the frame.
 
 // With rsp at the end of them in a frame: saves them and the XMM registers, and leaves ring 3 behind.
 .macro save_frame
@@ -25,14 +19,12 @@
     ret
 .endm
 
-.text
-.global run_user
-run_user:
-    // The exchange is also a fence: a core that sets `attention` too late for this test finds `in_user` set.
-    mov al, 1
-    xchg al, byte ptr gs:[{in_user}]
+// With the frame in rdi: leaves ring 0 behind unless the core has been alerted, and loads the XMM registers.
+.macro enter_user
+    // The lock is also a fence: a core that sets `attention` too late for this test finds `in_user` set.
+    lock or byte ptr gs:[{in_user}], 1
     cmp byte ptr gs:[{attention}], 0
-    jne .Lattend
+    jne .Lalerted
     .irp register, rbx, rbp, r12, r13, r14, r15
     push \register
     .endr
@@ -40,32 +32,48 @@ run_user:
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
     movaps xmm\n, [rdi + {xmm} + 16 * \n]
     .endr
-    mov rsp, rdi
-    pop_registers
-    // sysret takes rip from rcx and the flags from r11, so it serves when those are as `syscall` left them.
-    cmp rcx, [rsp + 8]
-    jne .Lreturn_by_iret
-    cmp r11, [rsp + 16]
-    jne .Lreturn_by_iret
-    pop rsp
+.endm
+
+// Loads the general registers but rsp, with rcx and r11 from these places in the frame.
+.macro load_registers rcx_from, r11_from
+    mov rcx, [rdi + \rcx_from]
+    mov r11, [rdi + \r11_from]
+    .set place, 0
+    .irp register, r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax
+    .ifnc \register, r11
+    .ifnc \register, rdi
+    mov \register, [rdi + place]
+    .endif
+    .endif
+    .set place, place + 8
+    .endr
+    mov rdi, [rdi + {rdi}]
     swapgs
-    sysretq
-.Lreturn_by_iret:
-    // The five words that iret pops go where the frame has room for them.
-    mov gs:[{scratch}], rax
-    mov rax, rsp
-    lea rsp, [rax - {rsp} + {iret_end}]
+.endm
+
+.text
+.global run_user
+run_user:
+    enter_user
     push {user_data}
-    push [rax]
-    push [rax + 16]
+    push [rdi + {rsp}]
+    push [rdi + {rflags}]
     push {user_code}
-    push [rax + 8]
-    mov rax, gs:[{scratch}]
-    swapgs
+    push [rdi + {rip}]
+    load_registers {rcx}, {r11}
     iretq
-.Lattend:
+
+// sysret is quicker, but takes rip from rcx and the flags from r11, as only the end of a system call may.
+.global resume_user
+resume_user:
+    enter_user
+    mov rsp, [rdi + {rsp}]
+    load_registers {rip}, {rflags}
+    sysretq
+
+.Lalerted:
     mov byte ptr gs:[{in_user}], 0
-    mov eax, {attend}
+    xor eax, eax
     ret
 
 .global syscall_entry
@@ -77,24 +85,24 @@ syscall_entry:
     push rcx
     push gs:[{scratch}]
     save_frame
+    mov rax, rsp
     mov rsp, [rsp + {kernel_rsp}]
-    mov eax, {syscall}
     return_from_run_user
 
 // Each vector's stub leaves the same words on the trap stack: vector, error code, rip, cs, rflags, rsp, ss.
 .balign 16
 .global trap_stubs
 trap_stubs:
-.set vector, 0
+.set trap, 0
 .rept 256
     .balign 16
-    .if vector != 8 && (vector < 10 || vector > 14) && vector != 17 && vector != 21 && vector != 29 && vector != 30
+    .if trap != 8 && (trap < 10 || trap > 14) && trap != 17 && trap != 21 && trap != 29 && trap != 30
     push 0
     .endif
     .byte 0x68              // push, with a 32-bit operand
-    .long vector
+    .long trap
     jmp .Ltrap
-    .set vector, vector + 1
+    .set trap, trap + 1
 .endr
 
 .Ltrap:
@@ -115,6 +123,8 @@ trap_stubs:
     mov rax, [rcx + 8]
     mov [rsp + {error}], rax
     mov rax, [rcx]
+    mov [rsp + {vector}], rax
+    xor eax, eax
     mov rsp, [rsp + {kernel_rsp}]
     return_from_run_user
 

@@ -6,8 +6,9 @@ use crate::portals;
 use crate::user::Context;
 use alloc::{sync::Arc, vec::Vec};
 use core::any::Any;
+use linux_abi::errno::Errno;
 use linux_abi::platform::{self, BadAddress, Body, Cpu, Registers, Segment, Stop};
-use qk_abi::{FIRST_CALL, FIRST_PORTALS_CALL, smartmap};
+use qk_abi::{FIRST_PORTALS_CALL, smartmap};
 use wire::Core;
 
 struct RankCpu<'a> {
@@ -21,44 +22,35 @@ pub fn serve(job: Arc<Job>, body: Body) {
     Context::with(true, |context| body(&mut RankCpu { context, space: None, job }));
 }
 
-impl RankCpu<'_> {
-    /// Answers QK's own calls, and runs on, until linux-abi is needed.
-    #[cold]
-    #[inline(never)]
-    fn serve_own_calls(&mut self) -> Stop {
-        loop {
-            let (registers, Some(space)) = (self.context.registers(), &self.space) else { return Stop::Syscall };
-            let result = match registers.rax {
-                smartmap::ATTACH => space.attach().map(u64::from),
-                smartmap::FLUSH => {
-                    tlb::flush_here();
-                    Ok(0)
-                }
-                number @ FIRST_PORTALS_CALL.. => {
-                    let Registers { rdi, rsi, rdx, r10, r8, r9, .. } = *registers;
-                    portals::call(space, number, [rdi, rsi, rdx, r10, r8, r9])
-                }
-                _ => return Stop::Syscall,
-            };
-            registers.rax = result.unwrap_or_else(|errno| -i64::from(errno.0) as u64);
-            match self.context.run() {
-                Stop::Syscall => {}
-                other => return other,
-            }
-        }
-    }
-}
-
 impl Cpu for RankCpu<'_> {
     fn run(&mut self) -> Stop {
-        match self.context.run() {
-            Stop::Syscall if self.context.registers().rax >= FIRST_CALL => self.serve_own_calls(),
-            stop => stop,
-        }
+        self.context.run()
+    }
+
+    fn call(&self) -> &Registers {
+        self.context.registers()
+    }
+
+    fn resume(&mut self, result: u64) -> Option<&Registers> {
+        self.context.resume(result)
+    }
+
+    fn kernel_call(&mut self) -> Option<Result<u64, Errno>> {
+        let (&Registers { rax, rdi, rsi, rdx, r10, r8, r9, .. }, space) =
+            (self.context.registers(), self.space.as_ref()?);
+        Some(match rax {
+            smartmap::ATTACH => space.attach().map(u64::from),
+            smartmap::FLUSH => {
+                tlb::flush_here();
+                Ok(0)
+            }
+            FIRST_PORTALS_CALL.. => portals::call(space, rax, [rdi, rsi, rdx, r10, r8, r9]),
+            _ => return None,
+        })
     }
 
     fn registers(&mut self) -> &mut Registers {
-        self.context.registers()
+        self.context.registers_mut()
     }
 
     fn enter(&mut self, space: Option<Arc<dyn platform::Space>>) {
