@@ -77,6 +77,28 @@ fn messages_arrive_whole_and_in_order_despite_faults() {
 }
 
 #[test]
+fn threads_that_send_at_once_each_keep_their_order() {
+    const THREADS: usize = 4;
+    const EACH: u32 = 2000;
+    let (network, _) = network("drop=1,reorder=5");
+    let (_port, at_node) = node(&network, 0);
+    thread::scope(|scope| {
+        for id in 0..THREADS as u32 {
+            let sender = network.sender();
+            let message = move |count: u32| [id, count].map(u32::to_le_bytes).concat();
+            scope.spawn(move || (0..EACH).for_each(|count| sender.send(Nid(0), Channel::Io, message(count))));
+        }
+    });
+    let mut next = [0; THREADS];
+    while next != [EACH; THREADS] {
+        let Event::Message { bytes, .. } = at_node.next() else { panic!("the service side is lost") };
+        let [id, count] = [0, 1].map(|word| u32::from_le_bytes(bytes.as_chunks().0[word]));
+        assert_eq!(count, next[id as usize]);
+        next[id as usize] += 1;
+    }
+}
+
+#[test]
 fn a_node_that_closes_is_lost_and_its_successor_starts_afresh() {
     let (network, at_service) = network("");
     let socket = network.attach(Nid(4)).unwrap();
