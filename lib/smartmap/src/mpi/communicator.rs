@@ -115,8 +115,11 @@ impl Communicator {
         let local = spread.local().iter().map(|&rank| offers[rank]);
         let last_step = local.clone().map(|offer| offer.last_step).max().unwrap_or(0);
         // SAFETY: each rank of this node has offered a board, which it keeps mapped.
-        let boards = local.map(|offer| unsafe { &*session.space.address(offer.board).cast::<Board>() }).collect();
-        let team = Team::new(spread.places[rank].1, boards, last_step, session.space, session.patience);
+        let seen = |offer: Offer| unsafe { &*session.space.address(offer.board).cast::<Board>() };
+        let (me, mut boards): (_, Box<[_]>) = (spread.places[rank].1, local.map(seen).collect());
+        // Tokens are made from this process's own addresses, which on QK are not the ones that its peers use.
+        boards[me] = board.unwrap_or(boards[me]);
+        let team = Team::new(me, boards, last_step, session.space, session.patience);
         if is_spread {
             let colour = if team.me() == 0 { 0 } else { UNDEFINED };
             // SAFETY: the caller's promise.
