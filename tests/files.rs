@@ -49,6 +49,6 @@ fn each_node_has_its_own_files_and_describes_itself() {
     assert_ne!(nodes[0][0], nodes[1][0]);
     for node in &nodes {
         assert!(!fs::exists(node[1]).unwrap(), "the scratch directory is on the host\n{job}");
-        assert_eq!(node[2..], ["3", "3"]);
+        assert_eq!(node[2..], ["3", "3", "lo"]);
     }
 }

@@ -6,6 +6,9 @@ use crate::time::SECOND;
 use crate::{Task, errno::Errno};
 use alloc::{format, string::String, vec::Vec};
 
+/// The routing table of a machine that has only loopback. UCX does not use TCP if it cannot read one.
+const NO_ROUTES: &str = "Iface\tDestination\tGateway\tFlags\tRefCnt\tUse\tMetric\tMask\tMTU\tWindow\tIRTT\n";
+
 /// `/proc`.
 pub fn proc(task: &Task, _: u32) -> Result<Listing, Errno> {
     const KERNEL: Node = directory![
@@ -17,8 +20,12 @@ pub fn proc(task: &Task, _: u32) -> Result<Listing, Errno> {
         ("cpuinfo", text(cpuinfo::cpuinfo, 0)),
         ("meminfo", text(meminfo, 0)),
         ("mounts", text(mounts, 0)),
+        ("net", directory!["route" => fixed(NO_ROUTES)]),
         ("stat", text(stat, 0)),
-        ("sys", directory!["kernel" => KERNEL]),
+        (
+            "sys",
+            directory!["kernel" => KERNEL, "net" => directory!["core" => directory!["somaxconn" => fixed("4096\n")]]],
+        ),
         ("uptime", text(uptime, 0)),
         ("self", Node::Link(Generator::Made(|task, _| Ok(format!("{}", task.process().pid().0).into()), 0))),
         ("thread-self", Node::Link(Generator::Made(own_thread, 0))),

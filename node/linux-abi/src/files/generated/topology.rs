@@ -21,7 +21,13 @@ pub fn sys(_: &Task, _: u32) -> Result<Listing, Errno> {
             "node0" => Node::Directory(memory_node, 0),
         ],
     ];
-    listing([("class", directory!["net" => directory![]]), ("devices", directory!["system" => SYSTEM])])
+    // UCX takes its interfaces from the links here. Sockets are forwarded, and every service host has this one.
+    const INTERFACES: Node = directory!["lo" => Node::Link(Generator::Fixed("../../devices/virtual/net/lo"))];
+    const VIRTUAL: Node = directory!["net" => directory!["lo" => directory![]]];
+    listing([
+        ("class", directory!["net" => INTERFACES]),
+        ("devices", directory!["system" => SYSTEM, "virtual" => VIRTUAL]),
+    ])
 }
 
 fn all_cores(task: &Task) -> Range<u32> {
