@@ -10,5 +10,6 @@ mod linux_nodes;
 mod network;
 mod options;
 mod placement;
+mod portals;
 mod smartmap;
 mod streams;
