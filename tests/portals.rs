@@ -1,6 +1,7 @@
 //! Portals from C, within a node and between nodes.
 
 use crate::support::{Yod, c_with, repository};
+use rustix::process::Signal;
 use std::path::PathBuf;
 
 fn program() -> PathBuf {
@@ -14,7 +15,7 @@ fn every_rank_reaches_every_rank() {
     let job = Yod::new("-sz 4 -VN2").arg(program()).run();
     assert_eq!(job.assert_success().sorted_lines(), ["ok"; 4]);
     let report = job.report();
-    let [first, second] = [0, 1].map(|node| &report["nodes"][node]["traffic"]);
+    let [first, second] = [0, 1].map(|node| &report["nodes"][node]["portals"]);
     assert_eq!(first["sent"]["bytes"], second["received"]["bytes"]);
     assert_eq!(first["received"]["bytes"], second["sent"]["bytes"]);
     for flow in ["sent", "received", "local"] {
@@ -27,4 +28,12 @@ fn link_faults_change_nothing() {
     let faults = "drop=5,dup=2,reorder=10,corrupt=1,seed=7";
     let job = Yod::new("-sz 2 -VN1").env("YOD_LINK_FAULTS", faults).arg(program()).run();
     assert_eq!(job.assert_success().sorted_lines(), ["ok"; 2]);
+}
+
+#[test]
+fn a_signal_ends_a_rank_that_waits_for_an_event() {
+    let mut running = Yod::new("-sz 1").arg(program()).arg("wait").spawn();
+    running.wait_for("waiting", 1);
+    running.signal(Signal::TERM);
+    running.finish().assert_failure(143, &["SIGTERM"]);
 }

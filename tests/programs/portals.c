@@ -1,5 +1,6 @@
 /* Portals from C. Every rank deals with every rank, itself included, so both the local and the network path run. */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <portals4.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -120,7 +121,8 @@ static void bad_arguments(void) {
     INVALID(PtlMEUnlink(PTL_INVALID_HANDLE));
     INVALID(PtlMDBind(ni, &(ptl_md_t){&byte, 1, 1u << 30, own, PTL_CT_NONE}, &handle));
     INVALID(PtlMDBind(ni, &(ptl_md_t){&byte, 1, 0, own, own}, &handle));
-    INVALID(PtlLEAppend(ni, DATA, &(ptl_le_t){&byte, 1, PTL_CT_NONE, PTL_UID_ANY, 0}, PTL_PRIORITY_LIST, NULL, &handle));
+    ptl_le_t le = {&byte, 1, PTL_CT_NONE, PTL_UID_ANY, 0};
+    INVALID(PtlLEAppend(ni, DATA, &le, PTL_PRIORITY_LIST, NULL, &handle));
     EXPECT(PtlPTAlloc(ni, 0, own, DATA, &index), PTL_PT_IN_USE);
     EXPECT(PtlPTAlloc(ni, PTL_PT_FLOWCTRL, PTL_EQ_NONE, PTL_PT_ANY, &index), PTL_PT_EQ_NEEDED);
     EXPECT(PtlPTFree(ni, BARRIER), PTL_PT_IN_USE);
@@ -344,6 +346,46 @@ static void list_entries_by_physical_address(void) {
     INVALID(PtlEQGet(queue, &event));
 }
 
+/* Every rank appends until its limit or the node's memory says no. Messages still flow, and the room comes back. */
+static void full_tables(void) {
+    enum { LIMIT = 16384 };
+    static ptl_handle_me_t handles[LIMIT];
+    ptl_me_t me = entry(NULL, 0, PTL_ME_OP_PUT | QUIET, 0);
+    int status, count = 0;
+    while ((status = PtlMEAppend(ni, DATA, &me, PTL_PRIORITY_LIST, NULL, &handles[count])) == PTL_OK)
+        me.match_bits = ++count;
+    EXPECT(status, PTL_NO_SPACE);
+    EXPECT(put(NULL, 0, rank, DATA, count - 1, 0), PTL_NI_OK);
+    barrier();
+    while (count > 0)
+        OK(PtlMEUnlink(handles[--count]));
+    unlink_entry(append(DATA, PTL_PRIORITY_LIST, me));
+}
+
+/* QK's own calls, as a program with a stray pointer might make them. */
+static void damaged_rings(void) {
+    enum { OPEN = 0x7110, CLOSE, SUBMIT, WAIT, FLAVOR = 1, RING = 4 * PAGE };
+    uint64_t *ring = mmap(NULL, RING, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), identity[4];
+#define FAILS(error, ...) EXPECT(syscall(__VA_ARGS__) == -1 ? errno : 0, error)
+    FAILS(EINVAL, SUBMIT, FLAVOR);
+    FAILS(EINVAL, OPEN, 4, ring, identity);
+    FAILS(EFAULT, OPEN, FLAVOR, -(long)PAGE, identity);
+    FAILS(EFAULT, OPEN, FLAVOR, ring, NULL);
+    FAILS(EFAULT, WAIT, NULL, 1, 0);
+    FAILS(EINVAL, WAIT, ring, -1l, 0);
+    FAILS(0, OPEN, FLAVOR, ring, identity);
+    FAILS(EBUSY, OPEN, FLAVOR, ring, identity);
+    memset(ring, 0xff, RING);
+    ring[1] = 0;
+    FAILS(EINVAL, SUBMIT, FLAVOR);
+    ring[1] = ring[0] - 64;
+    FAILS(0, SUBMIT, FLAVOR);
+    EXPECT(ring[1], ring[0]);
+    munmap(ring, RING);
+    FAILS(EFAULT, SUBMIT, FLAVOR);
+    FAILS(0, CLOSE, FLAVOR);
+}
+
 /* The other ranks end, and then rank 0's puts to them fail for good. */
 static void ended_ranks(void) {
     for (unsigned peer = 1; rank == 0 && peer < size; peer++)
@@ -351,15 +393,22 @@ static void ended_ranks(void) {
             sched_yield();
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    start();
+    if (argc > 1 && strcmp(argv[1], "wait") == 0) {
+        puts("waiting");
+        fflush(stdout);
+        next(arrivals, PTL_EVENT_PUT);
+    }
     static void (*const parts[])(void) = {
-        start,   bad_arguments, all_sizes, passive_target, unexpected_messages, bundles, flood, threads_share_a_queue,
-        list_entries_by_physical_address, refusals_and_bad_addresses,
+        bad_arguments, all_sizes, passive_target, unexpected_messages, bundles, flood, threads_share_a_queue,
+        list_entries_by_physical_address, refusals_and_bad_addresses, damaged_rings, full_tables,
     };
     for (size_t index = 0; index < sizeof parts / sizeof *parts; index++) {
-        parts[index]();
         barrier();
+        parts[index]();
     }
+    barrier();
     ended_ranks();
     PtlFini();
     puts("ok");
