@@ -77,6 +77,19 @@ fn collectives_are_right_across_nodes() {
 }
 
 #[test]
+fn collectives_are_right_on_qk() {
+    check_collectives(Yod::new("-sz 2"), Mpi::Mpich, &["2", "258", "9000"]);
+    check_collectives(Yod::new("-sz 3 -VN2"), Mpi::Open, &["2", "258", "9000"]);
+}
+
+#[test]
+fn on_qk_all_long_messages_are_plain_copies() {
+    for report in reports(&Yod::new("-sz 2").arg(program(Mpi::Open, "messages")).run()) {
+        assert!(report["mpi"]["copied_bytes"].as_u64() >= Some(2 * MIB), "{report}");
+    }
+}
+
+#[test]
 fn reductions_give_the_same_bits_on_every_rank_and_run() {
     let digests = Mpi::ALL.map(|library| {
         let job = linux("-sz 3").arg(program(library, "arithmetic")).run();

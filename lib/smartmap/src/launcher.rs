@@ -15,6 +15,11 @@ pub fn ask(request: Request) -> bool {
         .is_some_and(|answer| answer.split_ascii_whitespace().any(|word| word == "rc=0"))
 }
 
+/// Waits, outside MPI, until every rank has called.
+pub fn barrier() {
+    exchange(b"cmd=barrier_in\n");
+}
+
 fn exchange(mut line: &[u8]) -> Option<String> {
     while !line.is_empty() {
         // SAFETY: it reads only `line`.

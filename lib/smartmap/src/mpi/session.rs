@@ -1,6 +1,6 @@
 //! What lasts from `MPI_Init` to `MPI_Finalize`, and how the ranks agree to have it.
 
-use super::abi::Handle;
+use super::abi::{Abi, Handle};
 use super::datatype::Catalogue;
 use super::library::{Library, output};
 use super::registry::Registry;
@@ -21,6 +21,9 @@ use wire::smartmap::{Collectives, MpiReport, Request, WITHOUT_PROCESS_VM};
 /// The libraries through which an MPI reaches buffers in a GPU's memory.
 const GPU_DRIVERS: [&str; 4] = ["/libcuda.so", "/libamdhip64.so", "/libhsa-runtime64.so", "/libze_loader.so"];
 
+/// The largest job in which every rank sends to every other as it ends. Larger ones do not run over TCP.
+const MAX_FAREWELLS: usize = 256;
+
 /// The session, which is never freed, while it is on.
 static SESSION: AtomicPtr<Session> = AtomicPtr::new(null_mut());
 
@@ -39,7 +42,7 @@ pub struct Session {
     /// The other ranks of this node, in the order of their process ids.
     neighbours: Vec<Introduction>,
     boards: Mutex<Boards>,
-    /// A communicator on which nothing is ever sent, so that probing it always drives MPI's progress. It has every
+    /// A communicator with no messages, so that probing it always drives MPI's progress. It has every
     /// rank, as MPICH answers for a communicator of one without looking any further.
     silent: Handle,
     process_vm: bool,
@@ -226,14 +229,27 @@ pub unsafe extern "C" fn do_not_copy(
 /// Ends the session. On QK a rank's boards go with it, so none may exit while another could still be reading them.
 unsafe extern "C" fn close(_: Handle, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
     let Some(session) = Session::get() else { return 0 };
-    let (mpi, mut silent) = (&session.mpi, session.silent);
+    let (mpi, mut silent, size) = (&session.mpi, session.silent, session.nodes.len());
+    // Over TCP, MPICH's UCX layer ends by waiting for an answer from each rank that it has sent to, and then stops
+    // answering. It hangs unless every rank has sent to every other, and all have left MPI before the first one asks.
+    let is_fragile = mpi.abi == Abi::Mpich && size <= MAX_FAREWELLS;
     // SAFETY: all of MPI still works at this point of `MPI_Finalize`.
     unsafe {
-        (mpi.Barrier)(mpi.world);
+        if is_fragile {
+            let (ones, places) = (vec![1; size], Vec::from_iter(0..size as c_int));
+            let (mut sent, mut received) = (vec![0; size], vec![0; size]);
+            let (ones, places, byte) = (ones.as_ptr(), places.as_ptr(), mpi.byte);
+            (mpi.Alltoallv)(sent.as_mut_ptr(), ones, places, byte, received.as_mut_ptr(), ones, places, byte, silent);
+        } else {
+            (mpi.Barrier)(silent);
+        }
         Session::abandon();
         (mpi.Comm_free)(&mut silent);
     }
     session.counts.report(Collectives::On, session.process_vm);
+    if is_fragile {
+        launcher::barrier();
+    }
     0
 }
 
