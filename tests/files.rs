@@ -52,3 +52,10 @@ fn each_node_has_its_own_files_and_describes_itself() {
         assert_eq!(node[2..], ["3", "3", "lo"]);
     }
 }
+
+#[test]
+fn hwloc_finds_every_core_and_its_caches() {
+    let job = Yod::new("-os qk -nodes 1x3 -sz 1 /usr/bin/hwloc-ls --no-io").run();
+    assert_eq!(job.assert_success().stderr, "");
+    assert_eq!(["Core L#", "L1d L#", "Package L#"].map(|part| job.stdout.matches(part).count()), [3, 3, 1], "{job}");
+}

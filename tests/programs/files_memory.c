@@ -56,6 +56,9 @@ static void data(void) {
     CHECK(ftruncate(fd, 1L << 40) == 0 && pread(fd, a, 3, 1L << 39) == 3 && !memcmp(a, "\0\0", 3));
     CHECK(truncate("data", 2) == 0 && writes(open("data", O_WRONLY | O_APPEND), "y") && reads(open("data", 0), "hey"));
     CHECK(sendfile(create("copy"), fd, &(off_t){1}, 100) == 2 && reads(open("copy", 0), "ey"));
+    off_t end = 2;
+    CHECK(copy_file_range(open("data", 0), NULL, open("copy", O_WRONLY), &end, 100, 0) == 3 && end == 5);
+    CHECK(reads(open("copy", 0), "eyhey"));
     CHECK(fallocate(fd, 0, 0, 8 * PAGE) == 0 && status_of(fd).st_blocks >= 8 * PAGE / 512 && fsync(fd) == 0);
     CHECK(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 1, 4 * PAGE) == 0);
     CHECK(pread(fd, a, 3, 0) == 3 && !memcmp(a, "h\0", 3) && status_of(fd).st_size == 8 * PAGE);

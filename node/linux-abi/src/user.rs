@@ -7,6 +7,9 @@ use linux_raw_sys::general::{PATH_MAX, UIO_MAXIOV};
 use qk_abi::layout::PAGE;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+/// The most bytes of an array that is copied in however low the heap is.
+pub(crate) const SMALL_ARRAY: usize = 512;
+
 /// The address of a `T` in user memory.
 #[derive(Debug, PartialEq, Eq)]
 pub struct UserPtr<T>(u64, PhantomData<fn() -> T>);
@@ -61,6 +64,10 @@ impl<T: FromBytes + IntoBytes> UserPtr<T> {
 
     /// Copies in an array, whose length the caller has bounded.
     pub fn read_array(self, task: &Task, count: usize) -> Result<Vec<T>, Errno> {
+        // Any number of threads may wait with an array each, so large ones cannot come out of the heap's reserve.
+        if count * size_of::<T>() > SMALL_ARRAY && task.platform().heap_is_low() {
+            return Err(Errno::NOMEM);
+        }
         let mut values: Vec<T> = (0..count).map(|_| T::new_zeroed()).collect();
         task.space().read(self.0, values.as_mut_bytes())?;
         Ok(values)

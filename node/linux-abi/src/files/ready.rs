@@ -2,6 +2,7 @@
 
 use super::Transfer;
 use crate::platform::Instant;
+use crate::user::SMALL_ARRAY;
 use crate::wait::{Patience, WaitError, WaitQueue};
 use crate::{Task, errno::Errno};
 use alloc::{sync::Arc, vec::Vec};
@@ -104,6 +105,9 @@ pub(super) fn wait_for_any(
         let queues: Vec<&WaitQueue> = watched.queues.iter().map(|queue| &**queue).collect();
         let until = deadline.into_iter().chain(watched.deadline).min();
         match task.wait_on(&queues, Patience::Interruptible, until, look) {
+            Ok((Ok(0), watch)) if size_of_val(&watch.queues[..]) > SMALL_ARRAY && task.platform().heap_is_low() => {
+                return Err(Errno::NOMEM);
+            }
             Ok((Ok(0), watch)) => watched = watch,
             Ok((ready, _)) => return ready,
             Err(WaitError::Interrupted) => return Err(Errno::RESTART_UNLESS_HANDLED),

@@ -1,14 +1,14 @@
 //! Calls that move data, or act on an open file's contents.
 
-use crate::files::{Description, Entry, Seek, Sink, Source, Transfer};
+use crate::files::{Description, Entry, OpenFlags, Seek, Sink, Source, Transfer};
 use crate::user::{UserPtr, UserSlice};
 use crate::{Task, errno::Errno};
 use alloc::vec;
 use linux_raw_sys::general as linux;
 use zerocopy::{Immutable, IntoBytes};
 
-/// The most that `sendfile` moves in one call.
-const RELAY: usize = 64 << 10;
+/// The most that one call copies from file to file.
+const RELAY: usize = 128 << 10;
 
 /// An array of `struct iovec`.
 type Vectors = UserPtr<UserSlice>;
@@ -110,20 +110,50 @@ pub fn pwritev2(
     write_slices(task, fd, &UserSlice::read_iovecs(task, vectors, count)?, (offset != -1).then_some(offset), flags)
 }
 
-/// `sendfile(2)`, from a file that can seek.
-pub fn sendfile(task: &Task, to: i32, from: i32, offset: UserPtr<i64>, len: usize) -> Result<usize, Errno> {
-    let (to, from) = (task.files().get(to)?, task.files().get(from)?);
-    let given = offset.read_optional(task)?;
+/// One side of a copy between files: its descriptor's position is used unless the pointer to an offset is not null.
+type Side<'a> = (&'a Description, UserPtr<i64>);
+
+/// Copies some of `len` bytes from a file that can seek, and advances both sides.
+fn relay(task: &Task, (from, from_offset): Side, (to, to_offset): Side, len: usize) -> Result<usize, Errno> {
+    let given = from_offset.read_optional(task)?;
     let start = given.map_or_else(|| from.file().seek(task, Seek::Current(0)).map_err(|_| Errno::INVAL), unsigned)?;
+    let how = transfer(to, to_offset.read_optional(task)?, 0)?;
     let mut bytes = vec![0; len.min(RELAY)];
     let len = from.read_at(task, start, &mut bytes)?;
-    let len = to.write(task, &Source::kernel(&bytes[..len]), to.transfer(None))?;
-    let end = (start + len as u64) as i64;
+    let len = to.write(task, &Source::kernel(&bytes[..len]), how)?;
+    let after = |offset: u64| (offset + len as u64) as i64;
     match given {
-        Some(_) => offset.write(task, &end)?,
-        None => _ = from.file().seek(task, Seek::Start(end))?,
+        Some(_) => from_offset.write(task, &after(start))?,
+        None => _ = from.file().seek(task, Seek::Start(after(start)))?,
     }
+    how.offset.map_or(Ok(()), |offset| to_offset.write(task, &after(offset)))?;
     Ok(len)
+}
+
+/// `sendfile(2)`.
+pub fn sendfile(task: &Task, to: i32, from: i32, offset: UserPtr<i64>, len: usize) -> Result<usize, Errno> {
+    relay(task, (&*task.files().get(from)?, offset), (&*task.files().get(to)?, UserPtr::new(0)), len)
+}
+
+/// `copy_file_range(2)`, between two different files.
+pub fn copy_file_range(
+    task: &Task,
+    from: i32,
+    from_offset: UserPtr<i64>,
+    to: i32,
+    to_offset: UserPtr<i64>,
+    len: usize,
+    flags: u32,
+) -> Result<usize, Errno> {
+    let (from, to) = (task.files().get(from)?, task.files().get(to)?);
+    let (source, target) = (from.stat(task)?, to.stat(task)?);
+    if flags != 0 || [source.kind(), target.kind()] != [linux::S_IFREG; 2] || source.id() == target.id() {
+        return Err(Errno::INVAL);
+    }
+    if to.flags().contains(OpenFlags::APPEND) {
+        return Err(Errno::BADF);
+    }
+    relay(task, (&from, from_offset), (&to, to_offset), len)
 }
 
 /// `lseek(2)`.

@@ -1,5 +1,6 @@
 //! `/proc` and `/sys`. They describe this node, never the host, and take no memory until they are read.
 
+mod caches;
 mod cpuinfo;
 mod machine;
 mod process;

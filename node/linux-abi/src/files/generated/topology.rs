@@ -1,6 +1,6 @@
 //! `/sys`: the node as one package and one memory node, with a thread to each core.
 
-use super::{Generator, Listing, directory, fixed, listing, machine, text};
+use super::{Generator, Listing, caches, directory, fixed, listing, machine, text};
 use crate::files::node::Node;
 use crate::{Task, errno::Errno};
 use alloc::{format, string::String, vec::Vec};
@@ -60,6 +60,7 @@ fn cpu(_: &Task, core: u32) -> Result<Listing, Errno> {
         "core_siblings_list" => text(all_as_list, 0),
     ];
     listing([
+        ("cache", Node::Directory(caches::of_core, core)),
         ("online", fixed("1\n")),
         ("node0", Node::Link(Generator::Fixed("../../node/node0"))),
         ("topology", topology),
@@ -75,23 +76,28 @@ fn memory_node(_: &Task, _: u32) -> Result<Listing, Errno> {
     ])
 }
 
-fn line(text: String) -> Result<Vec<u8>, Errno> {
+/// A file of one line.
+pub fn line(text: String) -> Result<Vec<u8>, Errno> {
     Ok((text + "\n").into())
 }
 
-fn all_as_list(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
+/// A file that lists every core.
+pub fn all_as_list(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
     line(list(&Vec::from_iter(all_cores(task))))
 }
 
-fn all_as_mask(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
+/// A file with the mask of every core.
+pub fn all_as_mask(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
     line(mask(&Vec::from_iter(all_cores(task)), all_cores(task).end))
 }
 
-fn one_as_list(_: &Task, core: u32) -> Result<Vec<u8>, Errno> {
+/// A file that lists `core`.
+pub fn one_as_list(_: &Task, core: u32) -> Result<Vec<u8>, Errno> {
     line(list(&[core]))
 }
 
-fn one_as_mask(task: &Task, core: u32) -> Result<Vec<u8>, Errno> {
+/// A file with the mask of `core`.
+pub fn one_as_mask(task: &Task, core: u32) -> Result<Vec<u8>, Errno> {
     line(mask(&[core], all_cores(task).end))
 }
 
