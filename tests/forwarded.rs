@@ -82,3 +82,14 @@ fn small_reads_idle_polls_and_repeated_look_ups_take_few_requests() {
     let calls = job.report()["ranks"][0]["forwarded_calls"].as_u64().unwrap();
     assert!(calls < 200, "2048 of each took {calls} requests");
 }
+
+#[test]
+fn a_search_for_plug_ins_takes_few_requests() {
+    let yod = Yod::new("").arg(c("forwarded_limits")).arg("search");
+    let yod = (0..200).fold(yod, |yod, index| yod.file(&format!("{index}.so"), vec![0; index]));
+    let directory = yod.path(".");
+    let job = yod.env("PLUGINS", directory).run();
+    assert_eq!(job.assert_success().stdout, "19900\n");
+    let calls = job.report()["ranks"][0]["forwarded_calls"].as_u64().unwrap();
+    assert!(calls < 150, "200 look-ups took {calls} requests");
+}

@@ -42,9 +42,22 @@ static void read_small(void) {
     printf("%ld\n", (long)lseek(fd, 0, SEEK_CUR));
 }
 
+/* Prints the total size of the 200 libraries that the test has made, as a search for plug-ins would find them. */
+static void search(void) {
+    long total = 0;
+    for (int index = 0; index < 200; index++) {
+        char *name;
+        struct stat status;
+        CHECK(asprintf(&name, "%s/%d.so", getenv("PLUGINS"), index) > 0 && stat(name, &status) == 0);
+        total += status.st_size;
+    }
+    printf("%ld\n", total);
+}
+
 int main(int count, char **arguments) {
     CHECK(count == 2);
     if (strcmp(arguments[1], "block") == 0) block();
     if (strcmp(arguments[1], "map") == 0) map();
     if (strcmp(arguments[1], "read") == 0) read_small();
+    if (strcmp(arguments[1], "search") == 0) search();
 }

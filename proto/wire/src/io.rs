@@ -14,6 +14,7 @@ pub mod ioctl;
 pub use file::{Change, FileId, Lock, LockKind, LockOwner, NewTime, Seek, Stat, StatFs, Timestamp, Version};
 
 use crate::Rank;
+use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 /// The most data in one message.
@@ -21,6 +22,9 @@ pub const MAX_DATA: usize = 256 << 10;
 
 /// The unit in which programs are fetched.
 pub const BLOCK: u64 = 32 << 10;
+
+/// The most names in a survey of a directory.
+pub const MAX_SURVEY: usize = 256;
 
 /// A rank can inherit descriptors below this number.
 pub const INHERITED: u32 = 4;
@@ -76,6 +80,9 @@ pub enum Call<'a> {
     /// An operation that changes nothing, on an absolute path. The node keeps the answer, and is owed a
     /// [`Notice::NamesChanged`]. A regular file or directory that it opens is the node's, and outlasts the rank.
     LookUp(Data<'a>, PathOp<'a>),
+    /// As a [`Call::LookUp`] of [`PathOp::Stat`] for each of the first [`MAX_SURVEY`] names in a directory, but for
+    /// symbolic links. [`Answer::Data`] holds [`Surveyed`] records.
+    Survey(Data<'a>),
     /// An operation on anything that is open.
     File(Handle, FileOp<'a>),
     /// An operation on a [`Kind::Stream`]. It is answered at once, by a [`Notice::Stream`].
@@ -330,6 +337,33 @@ pub struct Status {
     /// Whether its last change is old enough that another would show in its timestamps. Only then does its
     /// [`Version`] name its contents.
     pub settled: bool,
+}
+
+/// One name of a [`Call::Survey`]. They are encoded one by one, so that a node never holds more than it has checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Surveyed<'a> {
+    /// The name.
+    #[serde(borrow)]
+    pub name: Data<'a>,
+    /// The file's attributes.
+    pub status: Status,
+}
+
+impl<'a> Surveyed<'a> {
+    /// Adds it to `records`.
+    pub fn append_to(&self, records: &mut Vec<u8>) {
+        records.extend(postcard::to_allocvec(self).expect("a name has a known length"));
+    }
+
+    /// Those in `records`, up to the first that is malformed.
+    pub fn all_in(mut records: &'a [u8]) -> impl Iterator<Item = Self> {
+        let next = move || {
+            let (first, rest) = postcard::take_from_bytes(records).ok()?;
+            records = rest;
+            Some(first)
+        };
+        core::iter::from_fn(next).take(MAX_SURVEY)
+    }
 }
 
 /// A new handle.

@@ -204,6 +204,7 @@ impl Service {
                 }
                 outcome
             }
+            (Call::Survey(path), _) => paths::survey(self, owner, path, &mut buffer),
             (Call::LookUp(path, op), _) => paths::look_up(self, owner, path, op, &mut job.fifo, &mut buffer),
             (Call::File(_, FileOp::Reopen { flags }), Some(open)) => {
                 paths::reopen(self, owner, open, flags, &mut job.fifo)

@@ -9,7 +9,7 @@ use rustix::io::{self, Errno};
 use rustix::pipe::{self, PipeFlags, SpliceFlags};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, atomic::Ordering};
-use wire::io::{Answer, Change, Creation, Data, Kind, Location, PathOp, data};
+use wire::io::{Answer, Change, Creation, Data, Kind, Location, MAX_SURVEY, PathOp, Status, Surveyed, data};
 
 /// A [`Location`] whose directory has been looked up.
 struct Place<'a> {
@@ -124,22 +124,42 @@ pub fn look_up<'b>(
         return Err(Errno::INVAL);
     }
     service.names.lease(owner.node);
-    let at = Location { directory: None, path };
-    let mut answer = serve(service, owner, at, op.clone(), fifo, buffer)?;
-    match (&mut answer, op) {
-        (Answer::Status(status), PathOp::Stat { follow }) if !service.names.cover(status.stat.id()) => {
-            *status = attributes::status(fs::statat(CWD, &path[..], following(follow))?);
+    if let PathOp::Stat { follow } = op {
+        return covered_status(service, CWD, path, follow).map(Answer::Status);
+    }
+    let mut answer = serve(service, owner, Location { directory: None, path }, op, fifo, buffer)?;
+    if let Answer::Opened(opened) = &mut answer
+        && matches!(opened.kind, Kind::Regular { .. } | Kind::Directory)
+    {
+        let open = service.handles.get(owner.node, opened.handle)?;
+        open.lasting.store(true, Ordering::Relaxed);
+        if !service.names.cover(open.inode.id) {
+            opened.status = fs::fstat(&open.fd).map_or(opened.status, attributes::status);
         }
-        (Answer::Opened(opened), _) if matches!(opened.kind, Kind::Regular { .. } | Kind::Directory) => {
-            let open = service.handles.get(owner.node, opened.handle)?;
-            open.lasting.store(true, Ordering::Relaxed);
-            if !service.names.cover(open.inode.id) {
-                opened.status = fs::fstat(&open.fd).map_or(opened.status, attributes::status);
-            }
-        }
-        _ => {}
     }
     Ok(answer)
+}
+
+/// Describes the files in the directory `path`, for a node that will keep the answers.
+pub fn survey<'b>(service: &Service, owner: Owner, path: &[u8], buffer: &'b mut Vec<u8>) -> Outcome<'b> {
+    service.names.lease(owner.node);
+    let directory = fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+    for entry in fs::Dir::read_from(&directory)?.map_while(Result::ok).take(MAX_SURVEY) {
+        let name = entry.file_name().to_bytes();
+        if let Ok(status) = covered_status(service, directory.as_fd(), name, false)
+            && FileType::from_raw_mode(status.stat.mode) != FileType::Symlink
+        {
+            Surveyed { name: data(name), status }.append_to(buffer);
+        }
+    }
+    Ok(Answer::Data(data(buffer)))
+}
+
+/// `fstatat(2)`, after which any change to the file ends the leases on names.
+fn covered_status(service: &Service, base: BorrowedFd, path: &[u8], follow: bool) -> io::Result<Status> {
+    let look = || fs::statat(base, path, following(follow)).map(attributes::status);
+    let status = look()?;
+    if service.names.cover(status.stat.id()) { Ok(status) } else { look() }
 }
 
 /// Opens again the file behind `old`.

@@ -4,13 +4,13 @@
 //! changes a name or one of those files. What other processes of the host do is seen within [`LIFETIME`], and that is
 //! why only names that look like software are kept: a program may well be waiting for any other to appear.
 
-use super::client::{Client, Opening, Pending, answer};
+use super::client::{Client, Opening, PIECE, Pending, answer};
 use super::leases::Stamp;
 use crate::files::At;
 use crate::{Task, errno::Errno};
 use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
 
-use wire::io::{Answer, Call, Kind, Opened, PathOp, Status, data};
+use wire::io::{Answer, Call, Kind, Opened, PathOp, Status, Surveyed, data};
 
 /// Nanoseconds for which answers are kept.
 const LIFETIME: u64 = 10 * crate::time::SECOND;
@@ -20,6 +20,10 @@ const CAPACITY: usize = 512 << 10;
 
 /// What an answer takes of the heap, beside its path.
 const ENTRY_COST: usize = 400;
+
+/// After so many questions in a row about the files of one directory, all of them are asked about at once. A search
+/// for plug-ins goes like that.
+const STREAK: u32 = 4;
 
 /// Where systems keep their software and its settings.
 const SYSTEM_DIRECTORIES: [&[u8]; 6] = [b"/usr/", b"/lib/", b"/lib64/", b"/bin/", b"/sbin/", b"/etc/"];
@@ -78,31 +82,68 @@ struct Table {
     bytes: usize,
     /// The moment before the oldest was asked for.
     oldest: Option<Stamp>,
+    /// The directory of the latest files whose attributes had to be asked for, and how many there were.
+    streak: (Vec<u8>, u32),
+}
+
+impl Table {
+    /// Notes that `op` on `path` must be asked, and gives the directory if it is time to survey that.
+    fn note_miss<'a>(&mut self, path: &'a [u8], op: &PathOp) -> Option<&'a [u8]> {
+        let directory = &path[..path.iter().rposition(|&byte| byte == b'/')? + 1];
+        match op {
+            PathOp::Stat { .. } if self.streak.0 == directory => self.streak.1 = self.streak.1.saturating_add(1),
+            PathOp::Stat { .. } => self.streak = (directory.to_vec(), 1),
+            _ => self.streak.1 = 0,
+        }
+        (self.streak.1 == STREAK).then_some(directory)
+    }
 }
 
 impl Names {
     /// Does `op`, which changes nothing, on the absolute `path`. The answer was true after `stamp`.
     pub fn look_up(&self, client: &Client, task: &Task, path: &[u8], op: PathOp, stamp: Stamp) -> Result<Found, Errno> {
-        let call = Call::LookUp(data(path), op);
+        let call = Call::LookUp(data(path), op.clone());
         let question = wire::encode(&call);
         if let Some(answer) = self.with_table(client, |table| table.answers.get(&question).cloned()) {
             return answer;
         }
-        let answer = ask(client, task, call, stamp).wait_or_cancel(client, task);
-        let target_len = match &answer {
+        let pending = ask(client, task, call, stamp);
+        if let Some(directory) = self.with_table(client, |table| table.note_miss(path, &op)) {
+            // If it fails, each file is asked about in turn.
+            _ = self.survey(client, task, directory, op, stamp);
+        }
+        let answer = pending.wait_or_cancel(client, task);
+        self.keep(client, question, &answer, stamp);
+        answer
+    }
+
+    /// Learns what `op` would say of each file in `directory`, which ends with a slash.
+    fn survey(&self, client: &Client, task: &Task, directory: &[u8], op: PathOp, stamp: Stamp) -> Result<(), Errno> {
+        let permit = client.reserve(task, PIECE)?;
+        let (records, _permit) = client
+            .call(task, Call::Survey(data(directory)), |answer| Ok((answer::data(answer, PIECE)?.to_vec(), permit)))?;
+        for Surveyed { name, status } in Surveyed::all_in(&records) {
+            let question = wire::encode(&Call::LookUp(data(&[directory, name].concat()), op.clone()));
+            self.keep(client, question, &Ok(Found::Status(status)), stamp);
+        }
+        Ok(())
+    }
+
+    /// Keeps `answer`, if it will still be true.
+    fn keep(&self, client: &Client, question: Vec<u8>, answer: &Result<Found, Errno>, stamp: Stamp) {
+        let target_len = match answer {
             Ok(Found::Status(status) | Found::Shared(_, Opened { status, .. })) if status.settled => 0,
             Ok(Found::Target(target)) => target.len(),
             Ok(Found::Allowed) | Err(Errno::NOENT | Errno::NOTDIR | Errno::INVAL) => 0,
-            _ => return answer,
+            _ => return,
         };
         self.with_table(client, |table| {
-            if client.leases.names_hold(stamp) && !task.platform().heap_is_low() {
+            if client.leases.names_hold(stamp) && !client.platform.heap_is_low() {
                 table.bytes += ENTRY_COST + question.len() + target_len;
                 table.oldest.get_or_insert(stamp);
                 table.answers.entry(question).or_insert_with(|| answer.clone());
             }
         });
-        answer
     }
 
     /// Runs `work` on the table, emptied first if it is old or full.
