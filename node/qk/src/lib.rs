@@ -9,15 +9,14 @@
 
 extern crate alloc;
 
-#[macro_use]
-mod console;
-
 mod boot;
 mod clock;
 mod cpu;
 mod job;
 mod memory;
 mod net;
+#[cfg(feature = "image")]
+mod panic;
 mod pct;
 mod portals;
 mod random;

@@ -66,6 +66,7 @@ pub struct Inventory {
 
 /// Something that the PCT must deal with.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "one lives at a time, only to be encoded or acted on")]
 pub enum Notice<'a> {
     /// A control message has arrived.
     Message {
@@ -83,6 +84,7 @@ pub enum Notice<'a> {
 /// A call from the PCT. It passes the address and length of the encoded request, and those of a buffer for the
 /// encoded answer, whose length it gets back. QK panics on a malformed call, since a node is nothing without its PCT.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "one lives at a time, only to be encoded or acted on")]
 pub enum Request<'a> {
     /// Answers with the [`Inventory`].
     Inventory,

@@ -42,11 +42,6 @@ pub struct Job {
     pub portals: portals::Job,
 }
 
-/// The job that the node is running.
-pub fn current() -> Option<Arc<Job>> {
-    RUNNING.lock().as_ref().map(|running| running.job.clone())
-}
-
 fn abi() -> Option<Arc<linux_abi::Job>> {
     RUNNING.lock().as_ref().map(|running| running.abi.clone())
 }

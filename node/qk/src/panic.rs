@@ -1,4 +1,4 @@
-//! The serial console, which carries only what goes wrong.
+//! A panic, which is all that QK ever says on the serial console.
 
 use core::fmt::{self, Write};
 use spin::Mutex;
@@ -7,8 +7,6 @@ use x86_64::instructions::port::Port;
 const DATA: u16 = 0x3f8;
 const LINE_STATUS: u16 = DATA + 5;
 const TRANSMITTER_EMPTY: u8 = 1 << 5;
-
-static CONSOLE: Mutex<Uart> = Mutex::new(Uart);
 
 struct Uart;
 
@@ -25,19 +23,7 @@ impl Write for Uart {
     }
 }
 
-/// Writes a line on the console.
-macro_rules! log {
-    ($($argument:tt)*) => { $crate::console::line(format_args!($($argument)*)) };
-}
-
-/// What [`log!`] calls.
-pub fn line(text: fmt::Arguments) {
-    // The UART cannot fail.
-    let _ = writeln!(CONSOLE.lock(), "{text}");
-}
-
 /// Says why on one line, and resets the node. It takes no lock that other code takes, so it always gets through.
-#[cfg(feature = "image")]
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
     static FIRST: Mutex<()> = Mutex::new(());
