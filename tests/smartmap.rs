@@ -54,6 +54,8 @@ fn assert_unavailable(job: &Outcome, rank: usize, phrase: &str) {
 fn check_collectives(yod: Yod, library: Mpi, lengths: &[&str]) {
     let job = yod.arg(program(library, "collectives")).args(lengths).run();
     assert_all_fast(&job, printed_calls(&job));
+    // MPICH would tell of any datatype that the library had not freed.
+    assert_eq!(job.stderr, "");
 }
 
 #[test]
@@ -88,6 +90,14 @@ fn on_qk_all_long_messages_are_plain_copies() {
         assert!(report["mpi"]["copied_bytes"].as_u64() >= Some(2 * MIB), "{report}");
     }
 }
+
+fn a_rank_that_fails_crashes_no_peer(os: &str) {
+    let job = Yod::new(&format!("-os {os} -sz 2")).arg(program(Mpi::Open, "semantics")).arg("failure").run();
+    job.assert_failure(42, &["rank 1"]);
+    assert_eq!(job.stderr.lines().count(), 1, "{job}");
+}
+
+crate::on_both_systems!(a_rank_that_fails_crashes_no_peer);
 
 #[test]
 fn reductions_give_the_same_bits_on_every_rank_and_run() {

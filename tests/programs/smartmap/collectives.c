@@ -175,6 +175,7 @@ int main(int argc, char **argv) {
             everything(count, round % size);
         }
     }
+    for (enum layout layout = PAIRS; layout < LAYOUTS; layout++) MPI_Type_free(&types[layout]);
     printf("%d\n", calls);
     return MPI_Finalize();
 }

@@ -149,6 +149,13 @@ static void errors(void) {
     MPI_Comm_free(&comm);
 }
 
+// Not a correct program: rank 1 fails while the others wait for it.
+static void failure(void) {
+    MPI_Barrier(WORLD);
+    if (me == 1) exit(42);
+    MPI_Barrier(WORLD);
+}
+
 static int when_finalising(MPI_Comm comm, int key, void *attribute, void *state) {
     (void)comm, (void)key, (void)attribute, (void)state;
     expect_sum(WORLD, 9);
@@ -166,6 +173,7 @@ int main(int argc, char **argv) {
     static const struct { const char *name; void (*run)(void); } checks[] = {
         {"progress", progress}, {"operations", own_operations}, {"datatypes", odd_datatypes},
         {"communicators", communicators}, {"threads", threads}, {"errors", errors}, {"finalise", finalise},
+        {"failure", failure},
     };
     int wanted = strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, provided;
     MPI_Init_thread(&argc, &argv, wanted, &provided);

@@ -161,6 +161,9 @@ impl Session {
         };
         // SAFETY: the caller's promise.
         let ranks = unsafe { mpi.gather(mpi.world, output(|size| (mpi.Comm_size)(mpi.world, size))? as usize, me)? };
+        if mpi.abi == Abi::Mpich && Node::get().is_some() {
+            unlink_mpich_segments();
+        }
         if ranks.iter().any(|rank| rank.has_gpu) {
             return Ok(Collectives::Accelerator);
         }
@@ -251,6 +254,14 @@ unsafe extern "C" fn close(_: Handle, _: c_int, _: *mut c_void, _: *mut c_void) 
         launcher::barrier();
     }
     0
+}
+
+/// MPICH 5 keeps the name of its shared memory until it finalises, so a job that is killed would leave that behind.
+/// Once every rank has started MPI, none needs the name.
+fn unlink_mpich_segments() {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let paths = maps.lines().filter_map(|line| line.split_ascii_whitespace().last());
+    paths.filter(|path| path.starts_with("/dev/shm/mpich_")).for_each(|path| _ = std::fs::remove_file(path));
 }
 
 /// Whether `process_vm_readv` is allowed. If it is not, tells MPI, which would find out only by failing.
