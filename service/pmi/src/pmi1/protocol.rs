@@ -6,7 +6,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use wire::{Rank, RankMap};
 
-const KVS_NAME: &str = "catamount";
 const MAX_KEY: usize = 64;
 const MAX_VALUE: usize = 1024;
 
@@ -19,6 +18,8 @@ pub struct Answer {
 
 /// The state that a job's ranks share.
 pub struct Protocol {
+    /// Differs from every other job's, because MPICH 5 names its shared memory after it.
+    name: String,
     map: RankMap,
     values: HashMap<String, String>,
     /// The ports of `MPI_Publish_name`, by service.
@@ -33,7 +34,8 @@ impl Protocol {
     pub fn new(map: RankMap) -> Self {
         let values = HashMap::from([("PMI_process_mapping".to_owned(), process_mapping(&map))]);
         let smartmap = Arc::new(Roll::new(map.size()));
-        Self { map, values, names: HashMap::new(), in_barrier: BTreeSet::new(), smartmap }
+        let name = format!("catamount-{:016x}", crate::random());
+        Self { name, map, values, names: HashMap::new(), in_barrier: BTreeSet::new(), smartmap }
     }
 
     /// Answers one line. The error describes a line that makes no sense, or that asks for what we do not offer.
@@ -63,7 +65,7 @@ impl Protocol {
             "get_maxes" => format!("cmd=maxes rc=0 kvsname_max=256 keylen_max={MAX_KEY} vallen_max={MAX_VALUE}"),
             "get_appnum" => format!("cmd=appnum rc=0 appnum={}", self.map.node_of(rank).map_or(0, |node| node.program)),
             "get_universe_size" => format!("cmd=universe_size rc=0 size={}", self.map.size()),
-            "get_my_kvsname" => format!("cmd=my_kvsname rc=0 kvsname={KVS_NAME}"),
+            "get_my_kvsname" => format!("cmd=my_kvsname rc=0 kvsname={}", self.name),
             "put" => {
                 // The value is the rest of the line, and may hold spaces.
                 let (words, value) = line.split_once(" value=").ok_or_else(nonsense)?;
@@ -148,6 +150,11 @@ mod tests {
         let mapping = ask(protocol, 0, "cmd=get kvsname=catamount key=PMI_process_mapping");
         assert_eq!(mapping, "cmd=get_result rc=0 value=(vector,(0,2,2),(2,1,1))");
         assert_eq!(ask(protocol, 4, "cmd=get_appnum"), "cmd=appnum rc=0 appnum=1");
+    }
+
+    #[test]
+    fn no_two_jobs_have_one_name() {
+        assert_ne!(ask(&mut protocol(), 0, "cmd=get_my_kvsname"), ask(&mut protocol(), 0, "cmd=get_my_kvsname"));
     }
 
     #[test]
