@@ -4,8 +4,10 @@ use super::frame::Trap;
 use super::{Info, Signal};
 use crate::Task;
 use crate::memory::Verdict;
-use crate::platform::{Access, Cpu};
+use crate::platform::{Access, Cpu, Instant};
+use crate::wait::WaitQueue;
 use linux_raw_sys::general::*;
+use qk_abi::layout::SLOT;
 use wire::ending::Fault;
 
 // Intel's manual, volume 3, table 6-1.
@@ -23,6 +25,10 @@ const SIMD: u8 = 19;
 // A page fault's error code.
 const WRITING: u32 = 1 << 1;
 const FETCHING: u32 = 1 << 4;
+
+/// Nanoseconds for which a fault in a SMARTMAP slot is held back. Most likely the peer has failed and taken its memory
+/// along: then the job is about to be ended, and this rank should neither crash nor be blamed.
+const PEER_GRACE: u64 = 5_000_000_000;
 
 impl Task {
     #[cold]
@@ -59,6 +65,11 @@ impl Task {
             stack_overflow: vector == PAGE_FAULT && map.is_below_stack(address),
         };
         drop(map);
+        let slots = 1..=u64::from(self.job().node().count);
+        if vector == PAGE_FAULT && slots.contains(&(address / SLOT)) {
+            let deadline = Instant(self.platform().now().0 + PEER_GRACE);
+            _ = self.wait_killable(&WaitQueue::default(), Some(deadline), || None::<()>);
+        }
         self.process.state.lock().fault = Some((signal, fault));
         let trap = Trap { vector: vector.into(), error: error.into(), address };
         self.force(cpu, Info::from_fault(signal, code, reported), trap);
