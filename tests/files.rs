@@ -46,7 +46,7 @@ fn each_node_has_its_own_files_and_describes_itself() {
     let job = Yod::new("-os qk -nodes 2x3 -sz 2 -VN1 /bin/sh -c").arg(script).run();
     let nodes: Vec<Vec<_>> = job.assert_success().stdout.lines().map(|line| line.split(' ').collect()).collect();
     assert_eq!(nodes.len(), 2, "{job}");
-    assert_ne!(nodes[0][0], nodes[1][0]);
+    assert_eq!(nodes[0][0], nodes[1][0]);
     for node in &nodes {
         assert!(!fs::exists(node[1]).unwrap(), "the scratch directory is on the host\n{job}");
         assert_eq!(node[2..], ["3", "3", "lo"]);

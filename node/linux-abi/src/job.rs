@@ -45,7 +45,7 @@ impl Job {
             node,
             ranks: node.ranks().zip(&grants.ranks).map(rank).collect(),
             remote: Remote::new(platform.clone(), description.iod, pool.clone()),
-            namespace: Namespace::new(&*platform, &description),
+            namespace: Namespace::new(&description),
             pool,
             table: spin::Mutex::new(Table::new(node.index)),
             futexes: Futexes::new(),

@@ -82,8 +82,9 @@ const ACROSS_QK_NODES: Settings = &[
     ("OMPI_MCA_btl", "self,vader,tcp"),
     // Open MPI 4's should use messages, and so the provider.
     ("OMPI_MCA_osc_rdma_mtls", "ofi"),
-    // Debian's MPICH cannot use the provider. Its sockets are forwarded, so all of them are on the service host.
-    ("UCX_TLS", "self,posix,cma,tcp"),
+    // Debian's MPICH cannot use the provider. Its sockets are forwarded, so all of them are on the service host,
+    // and UCX takes the nodes for one: it must not try shared memory.
+    ("UCX_TLS", "self,tcp"),
 ];
 
 /// Where the drivers of InfiniBand, Omni-Path, EFA, usNIC and Slingshot list their devices.

@@ -5,7 +5,6 @@ use super::node::{Handle, Node};
 use super::spot::Spot;
 use super::tmpfs::Tree;
 use super::{At, Description, device::Device, path, unix};
-use crate::platform::Platform;
 use crate::{Task, errno::Errno};
 use alloc::{sync::Arc, vec::Vec};
 use linux_raw_sys::general::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, NAME_MAX, PATH_MAX};
@@ -22,12 +21,14 @@ pub struct Namespace {
     mounts: Vec<(Vec<u8>, Node)>,
     pub(super) tree: Tree,
     pub(super) sockets: unix::Names,
+    /// The same on all of the job's nodes. They share the service host's loopback interface, and UCX uses that only
+    /// between processes whose ids agree.
     pub(super) boot_id: [u8; 16],
 }
 
 impl Namespace {
     /// What `job` starts with.
-    pub fn new(platform: &dyn Platform, job: &wire::job::Job) -> Self {
+    pub fn new(job: &wire::job::Job) -> Self {
         let tree = Tree::default();
         let shm = tree.new_root(job, 0o1777);
         let link = |target| Node::Link(Generator::Fixed(target));
@@ -48,8 +49,7 @@ impl Namespace {
             Some(inside) => tree.make_path(&shm, job, inside),
             None => mounts.push((scratch, Node::Memory(tree.new_root(job, 0o700)))),
         }
-        let mut boot_id = [0; 16];
-        platform.random(&mut boot_id);
+        let boot_id = (u128::from(job.id.0) << u64::BITS | u128::from(job.unix_time)).to_le_bytes();
         Self { mounts, tree, sockets: unix::Names::default(), boot_id }
     }
 

@@ -38,7 +38,7 @@ fn own_thread(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
     Ok(format!("{}/task/{}", task.process().pid().0, task.tid().0).into())
 }
 
-/// A line of version 4 UUID from random `bytes`.
+/// A line of version 4 UUID from `bytes`.
 fn uuid(mut bytes: [u8; 16]) -> String {
     (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
     let digits = format!("{:032x}", u128::from_be_bytes(bytes));
