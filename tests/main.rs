@@ -7,6 +7,7 @@ mod files;
 mod forwarded;
 mod kernel;
 mod linux_nodes;
+mod mpi;
 mod network;
 mod options;
 mod placement;

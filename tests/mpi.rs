@@ -1,0 +1,88 @@
+//! Stock MPI libraries on qk nodes: in shared memory on one, and over our provider on several.
+
+use crate::support::{Mpi, Yod, mpi};
+
+const FAULTS: &str = "drop=5,dup=2,reorder=10,corrupt=1,seed=7";
+
+/// Runs a program that checks itself.
+#[track_caller]
+fn assert_ok(yod: Yod) -> serde_json::Value {
+    let outcome = yod.run();
+    outcome.assert_success();
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("ok\n", ""), "{outcome}");
+    outcome.report()
+}
+
+/// A number from each node's part of a report.
+fn of_each_node(report: &serde_json::Value, path: &str) -> Vec<u64> {
+    let nodes = report["nodes"].as_array().unwrap();
+    nodes.iter().map(|node| node.pointer(path).and_then(|number| number.as_u64()).unwrap()).collect()
+}
+
+#[test]
+fn messages_on_one_node() {
+    for library in Mpi::ALL {
+        assert_ok(Yod::new("-sz 2").arg(mpi(library, "mpi_messages")));
+    }
+}
+
+#[test]
+fn messages_between_nodes_go_through_portals() {
+    let report = assert_ok(Yod::new("-sz 3 -VN2").arg(mpi(Mpi::Open, "mpi_messages")));
+    assert!(of_each_node(&report, "/portals/sent/bytes").iter().all(|&bytes| bytes > 8 << 20), "{report}");
+}
+
+#[test]
+fn mpich_without_libfabric_uses_forwarded_sockets() {
+    assert_ok(Yod::new("-sz 3 -VN2").arg(mpi(Mpi::Mpich, "mpi_messages")));
+}
+
+#[test]
+fn messages_survive_a_faulty_link() {
+    let report = assert_ok(Yod::new("-sz 2 -SN").arg(mpi(Mpi::Open, "mpi_messages")).env("YOD_LINK_FAULTS", FAULTS));
+    assert!(of_each_node(&report, "/portals/retransmitted_packets").iter().all(|&packets| packets > 0), "{report}");
+}
+
+#[test]
+fn threads_share_the_provider() {
+    assert_ok(Yod::new("-sz 2 -SN").arg(mpi(Mpi::Open, "mpi_threads")));
+}
+
+#[test]
+fn a_flood_at_a_sleeping_rank_loses_nothing_and_stays_out_of_the_kernel() {
+    let [trickle, flood] = ["7", "100000"].map(|count| {
+        let report = assert_ok(Yod::new("-sz 8 -VN4").arg(mpi(Mpi::Open, "mpi_flood")).arg(count));
+        of_each_node(&report, "/kernel_heap_peak_bytes")
+    });
+    // The packets from the other node add up to 3.5 MiB.
+    assert!(flood.iter().zip(&trickle).all(|(flood, trickle)| *flood < trickle + (1 << 20)), "{trickle:?} {flood:?}");
+}
+
+#[test]
+fn abort_gives_its_code() {
+    for library in Mpi::ALL {
+        Yod::new("-sz 2 -SN")
+            .arg(mpi(library, "mpi_places"))
+            .arg("abort")
+            .run()
+            .assert_failure(42, &["rank 1", "MPI_Abort"]);
+    }
+}
+
+#[test]
+fn leaving_without_finalising_ends_the_job() {
+    let outcome = Yod::new("-sz 2 -SN").arg(mpi(Mpi::Open, "mpi_places")).arg("leave").run();
+    outcome.assert_failure(1, &["rank 1", "MPI_Finalize"]);
+}
+
+#[test]
+fn hpcc_passes_on_two_nodes() {
+    // HPL's input: N = 500 in blocks of 80, on a grid of 2 by 2. Then no more sizes for PTRANS.
+    let values = "-\n-\nHPL.out\n8\n1\n500\n1\n80\n0\n1\n2\n2\n16.0\n1\n2\n1\n4\n1\n2\n1\n1\n1\n1\n1\n1\n2\n64\n0\n0\n1\n8\n-\n0\n1200\n0\n40\n";
+    let outcome = Yod::new("-sz 4 -VN2 hpcc").file("hpccinf.txt", values).run();
+    outcome.assert_success();
+    let results = std::fs::read_to_string(outcome.path("hpccoutf.txt")).unwrap();
+    for line in ["Success=1", "HPL_N=500", "CommWorldProcs=4"] {
+        assert!(results.lines().any(|found| found == line), "no {line} in\n{results}");
+    }
+}
