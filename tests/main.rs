@@ -6,6 +6,7 @@ mod endings;
 mod files;
 mod forwarded;
 mod kernel;
+mod linux_abi;
 mod linux_nodes;
 mod mpi;
 mod network;

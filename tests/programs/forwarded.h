@@ -1,29 +1,5 @@
 /* What the tests of forwarded I/O share. They pass on Linux too. */
-#define _GNU_SOURCE
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/time.h>
-#include <unistd.h>
-
-#define CHECK(condition)                                                                                    \
-    do {                                                                                                    \
-        if (!(condition)) {                                                                                 \
-            fprintf(stderr, "%s:%d: not %s (errno: %m)\n", __FILE__, __LINE__, #condition);                 \
-            exit(1);                                                                                        \
-        }                                                                                                   \
-    } while (0)
-#define FAILS(call, error) CHECK((errno = 0, (long)(call) == -1 && errno == (error)))
-
-enum { MIB = 1 << 20, LIMIT_MS = 60000 };
+#include "check.h"
 
 /* The byte that belongs at `offset`. It does not repeat at any power of two. */
 static inline unsigned char pattern(size_t offset) { return offset % 251 + offset / 65521; }

@@ -161,7 +161,8 @@ impl Segment {
         let segment = Segment {
             address: header.p_vaddr.get(LE),
             memory_len: header.p_memsz.get(LE),
-            offset: header.p_offset.get(LE),
+            // Linkers leave any offset in a segment that has no bytes.
+            offset: if header.p_filesz.get(LE) == 0 { 0 } else { header.p_offset.get(LE) },
             file_len: header.p_filesz.get(LE),
             access: access(header),
         };
@@ -174,4 +175,78 @@ impl Segment {
 fn access(header: &ProgramHeader64<LE>) -> Access {
     let flags = [(elf::PF_R, Access::READ), (elf::PF_W, Access::WRITE), (elf::PF_X, Access::EXECUTE)];
     flags.into_iter().filter(|&(flag, _)| header.p_flags.get(LE).contains(flag)).map(|(_, access)| access).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use zerocopy::IntoBytes;
+
+    const TYPE_AND_MACHINE: usize = 2;
+    const DATA_ADDRESS: usize = 17;
+
+    /// A header, two program headers, and some text and data.
+    fn program() -> Vec<u64> {
+        let header = [0x01_0102_464c_457f, 0, 0x1_003e_0002, 0x40_00b0, 64, 0, 0x38_0040 << 32, 2];
+        let text = [0x5_0000_0001, 0, 0x40_0000, 0, 0xc0, 0xc0, PAGE];
+        let data = [0x6_0000_0001, 0xc0, 0x40_10c0, 0, 8, 0x2000, PAGE];
+        [&header[..], &text, &data, &[0; 3]].concat()
+    }
+
+    fn parse_with(word: usize, value: u64) -> Result<Image, Error> {
+        let mut words = program();
+        words[word] = value;
+        parse(words.as_bytes())
+    }
+
+    #[test]
+    fn a_static_program_is_described() {
+        let image = parse(program().as_bytes()).unwrap();
+        assert_eq!((image.entry, image.headers, image.span()), (0x40_00b0, 0x40_0040, 0x40_0000..0x40_4000));
+        let access = Access::READ | Access::WRITE;
+        assert_eq!(
+            image.segments[1],
+            Segment { address: 0x40_10c0, memory_len: 0x2000, offset: 0xc0, file_len: 8, access }
+        );
+    }
+
+    #[test]
+    fn each_fault_is_named() {
+        assert_eq!(parse(b"echo"), Err(Error::NotElf));
+        assert_eq!(parse_with(TYPE_AND_MACHINE, 0x1_00b7_0002), Err(Error::WrongMachine));
+        assert_eq!(parse_with(TYPE_AND_MACHINE, 0x1_003e_0001), Err(Error::NotExecutable));
+        assert_eq!(parse_with(DATA_ADDRESS, 0x40_10c1), Err(Error::Malformed));
+        assert_eq!(parse_with(DATA_ADDRESS, 0xc0), Err(Error::Malformed));
+        assert_eq!(parse_with(DATA_ADDRESS, USER_END + 0xc0), Err(Error::TooLarge));
+        let words = program();
+        for len in elf::ELFMAG.len()..words.as_bytes().len() {
+            assert_eq!(parse(&words.as_bytes()[..len]), Err(Error::Truncated), "{len} bytes");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 4000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn damaged_headers_give_an_error_or_segments_that_are_safe_to_load(
+            damage in prop::collection::vec((1..22usize, any::<u64>(), 0..64u32, any::<bool>()), 1..4),
+        ) {
+            let mut words = program();
+            for (word, value, shift, invert) in damage {
+                words[word] = if invert { !(value >> shift) } else { value >> shift };
+            }
+            for segment in parse(words.as_bytes()).map_or(Vec::new(), |image| image.segments) {
+                prop_assert!(segment.address + segment.memory_len <= USER_END);
+                prop_assert!(segment.file_len <= segment.memory_len);
+                prop_assert!(segment.offset + segment.file_len <= words.as_bytes().len() as u64);
+            }
+        }
+    }
 }

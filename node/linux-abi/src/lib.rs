@@ -12,6 +12,8 @@ extern crate alloc;
 pub mod elf;
 pub mod errno;
 mod exec;
+#[cfg(test)]
+mod fake;
 pub mod files;
 mod futex;
 mod job;

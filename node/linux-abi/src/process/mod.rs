@@ -14,6 +14,8 @@ mod thread;
 
 pub use cores::CoreSet;
 pub use inspect::ThreadInfo;
+#[cfg(test)]
+pub(crate) use start::Unborn;
 pub(crate) use start::start_rank;
 pub(crate) use table::Table;
 pub(crate) use thread::{Attention, Member, Name, Thread};
