@@ -37,6 +37,11 @@ fn static_programs_run_with_small_pages() {
 }
 
 #[test]
+fn a_large_stack_leaves_room_for_threads() {
+    passes("-mem 512M -stack 100M", c("core_threads"));
+}
+
+#[test]
 fn random_calls_do_not_harm_the_node() {
     let job = Yod::new("-d 2 -mem 512M").arg(c("core_random")).arg("1").run();
     assert_eq!(job.assert_success().stdout, "ok\n");

@@ -98,8 +98,9 @@ static void files_are_shared_or_copied(void) {
     copy[0] = 'm', shared[PAGE + 1] = 'o';
     CHECK(!strcmp(copy, "mile") && pread(fd, name, 4, PAGE) == 4 && !memcmp(name, "fole", 4));
     CHECK(madvise(copy, PAGE, MADV_DONTNEED) == 0 && !strcmp(copy, "fole"));
-    CHECK(touch(shared + 2 * PAGE, 0) == SIGBUS);
-    CHECK(ftruncate(fd, 3 * PAGE) == 0 && !touch(shared + 2 * PAGE, 1));
+    char *beyond = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, reader, 3 * PAGE);
+    CHECK(touch(beyond, 0) == SIGBUS);
+    CHECK(ftruncate(fd, 4 * PAGE) == 0 && !touch(beyond, 0) && !touch(shared + 2 * PAGE, 1));
     FAILS(mmap(NULL, PAGE, RW, MAP_SHARED, reader, 0), EACCES);
     FAILS(mprotect(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, reader, 0), PAGE, RW), EACCES);
 }
@@ -151,7 +152,11 @@ static void on_qk_memory_is_backed_at_once_and_all_comes_back(void) {
     CHECK(munmap(large, before) == 0);
     /* Mappings that cannot merge run into their bound, and not into the kernel's heap. */
     CHECK(IN_CHILD(for (int i = 0; mmap(NULL, PAGE, i % 2, ANONYMOUS, -1, 0) != MAP_FAILED; i++); CHECK(errno == ENOMEM)) == 0);
-    CHECK(free_memory() == before);
+    /* Nor does giving back every other page take that heap. */
+    large = map(before / 2 & -PAGE, RW, ANONYMOUS);
+    CHECK(mprotect(large, before / 2 & -PAGE, PROT_NONE) == 0);
+    for (size_t at = 0; at + PAGE < before / 2; at += 2 * PAGE) CHECK(madvise(large + at, PAGE, MADV_DONTNEED) == 0);
+    CHECK(munmap(large, before / 2 & -PAGE) == 0 && free_memory() == before);
     int mode;
     CHECK(syscall(SYS_set_mempolicy, MPOL_BIND, &nodes, 65) == 0);
     CHECK(syscall(SYS_get_mempolicy, &mode, &nodes, 65, NULL, 0) == 0 && mode == MPOL_BIND && nodes == 1);

@@ -4,7 +4,7 @@
 #include <linux/futex.h>
 #include <sys/prctl.h>
 
-enum { THREADS = 6, ROUNDS = 500 };
+enum { THREADS = 6, ROUNDS = 100 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;

@@ -1,7 +1,7 @@
 //! Addresses that a program passed. They prove nothing: every access is checked, and a bad one is `EFAULT`.
 
 use crate::{Task, errno::Errno};
-use alloc::{vec, vec::Vec};
+use alloc::vec::Vec;
 use core::marker::PhantomData;
 use linux_raw_sys::general::{PATH_MAX, UIO_MAXIOV};
 use qk_abi::layout::PAGE;
@@ -179,9 +179,7 @@ impl UserSlice {
 
     /// Copies all of it to the heap. The caller has bounded its length.
     pub fn read_to_vec(self, task: &Task) -> Result<Vec<u8>, Errno> {
-        let mut bytes = vec![0; self.len];
-        self.read(task, &mut bytes)?;
-        Ok(bytes)
+        UserPtr::new(self.address).read_array(task, self.len)
     }
 
     /// Copies `bytes` to its start. `EFAULT` if it is shorter.

@@ -76,9 +76,10 @@ impl Frames {
     /// Gives back the frames of the pages that lie wholly in `range`. Nothing may map them any more.
     pub fn release(&mut self, range: Range<u64>) {
         let range = range.start.checked_next_multiple_of(PAGE).unwrap_or(u64::MAX)..range.end - range.end % PAGE;
-        if !range.is_empty() {
-            self.pieces(range.clone()).for_each(|(_, frames)| self.allocator.give_back(frames));
-            self.shifts.remove(range);
+        // One run at a time, so that the allocator's records grow no faster than these shrink.
+        while let Some((start, frames)) = { self.pieces(range.clone()).next() } {
+            self.shifts.remove(start..start + frames.len);
+            self.allocator.give_back(frames);
         }
     }
 
@@ -161,7 +162,7 @@ impl Frames {
 
 impl Drop for Frames {
     fn drop(&mut self) {
-        self.pieces(0..u64::MAX).for_each(|(_, frames)| self.allocator.give_back(frames));
+        self.release(0..u64::MAX);
     }
 }
 

@@ -148,9 +148,14 @@ impl Map {
         let mut at = range.start;
         while let Some((part, area)) = self.first_in(at..range.end) {
             at = part.end;
-            if area.view.is_none() && !area.access.is_empty() {
+            // Giving frames back may cut a run of them in two, which takes heap.
+            let may_release = !task.platform().heap_is_low();
+            if area.view.is_none() && !(area.access.is_empty() && may_release) {
                 self.owned.zero(part);
             } else if !area.is_shared() {
+                if !may_release {
+                    return Err(Errno::AGAIN);
+                }
                 self.space.unmap(part.start, part.end - part.start)?;
                 self.owned.release(part.clone());
                 self.show(task, part, &area)?;

@@ -135,6 +135,7 @@ fn create(task: &Task, cpu: &mut dyn Cpu, request: Request) -> Result<u32, Errno
     if let Err(errno) = unborn.start(task.core_for_child(), memory, prepare) {
         if !request.has(CLONE_THREAD) {
             // As an orphan it ends unnoticed.
+            let _table = task.job.table.lock();
             unborn.process.parent.set(Pid::LAUNCHER);
         }
         unborn.abandon();

@@ -8,7 +8,9 @@ use crate::user::{UserPtr, UserSlice};
 use crate::{Task, errno::Errno};
 use alloc::boxed::Box;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use linux_raw_sys::general::{SCHED_BATCH, SCHED_FIFO, SCHED_IDLE, SCHED_NORMAL, SCHED_RR};
+use linux_raw_sys::general::{
+    PRIO_PGRP, PRIO_PROCESS, PRIO_USER, SCHED_BATCH, SCHED_FIFO, SCHED_IDLE, SCHED_NORMAL, SCHED_RR,
+};
 use wire::{Core, Cores};
 
 pub const CALLS: &[Call] = crate::calls![
@@ -199,6 +201,10 @@ fn priority_bound<const REAL_TIME: u32>(_: &Task, policy: u32) -> Result<u32, Er
 }
 
 /// `getpriority(2)`, which returns 20 minus the nice value. That is always 0.
-fn getpriority(_: &Task) -> u32 {
-    20
+fn getpriority(task: &Task, kind: u32, id: u32) -> Result<u32, Errno> {
+    match kind {
+        PRIO_PROCESS => task.find(id).map(|_| 20),
+        PRIO_PGRP | PRIO_USER if id == 0 => Ok(20),
+        _ => Err(Errno::INVAL),
+    }
 }

@@ -36,7 +36,11 @@ struct Limit {
 pub(crate) struct Limits([Limit; RLIM_NLIMITS as usize]);
 
 impl Limits {
-    pub fn new(stack: u64) -> Self {
+    /// The limits of a rank whose first thread has `stack` bytes of its `share`.
+    pub fn new(stack: u64, share: u64) -> Self {
+        // The C library gives every thread a stack as large as the limit, unless there is none, and here stacks are
+        // backed at once. So a limit that would leave no room for MPI's own threads is shown as none.
+        let stack = if stack > share / 8 { UNLIMITED } else { stack };
         let both = |limit| Limit { soft: limit, hard: limit };
         Self(core::array::from_fn(|resource| match resource as u32 {
             RLIMIT_STACK => Limit { soft: stack, hard: UNLIMITED },

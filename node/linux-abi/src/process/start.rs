@@ -47,7 +47,7 @@ impl Unborn {
         let pid = table.unused_id();
         let member = Member::new(pid, Name::default(), CoreSet::of(rank.cores()), SignalSet(0));
         let thread = member.thread.clone();
-        let limits = Limits::new(job.description().resources.stack);
+        let limits = Limits::new(job.description().resources.stack, rank.memory().usage().total);
         let process = Arc::new(Process {
             pid,
             rank: rank.clone(),

@@ -44,7 +44,7 @@ impl State {
         }
         // A blocked signal is kept whatever its action, since that may change before it is unblocked.
         let mut targets = self.members.iter().filter(is_target);
-        let held = targets.clone().any(|member| member.blocked.contains(signal));
+        let held = targets.clone().next().is_some_and(|first| first.blocked.contains(signal));
         let taker = targets.find(|member| member.wanted().contains(signal));
         match self.actions.effect(signal) {
             Effect::Nothing if !held => return Ok(()),
