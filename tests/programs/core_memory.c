@@ -27,7 +27,9 @@ static int touch(volatile char *byte, int write) {
     return 0;
 }
 
-static int all(const char *bytes, size_t len, char value) { return *bytes == value && !memcmp(bytes, bytes + 1, len - 1); }
+static int all(const char *bytes, size_t len, char value) {
+    return *bytes == value && !memcmp(bytes, bytes + 1, len - 1);
+}
 
 static void anonymous_memory_is_zero_even_when_reused(void) {
     for (int round = 0; round < 3; round++) {
@@ -92,7 +94,8 @@ static void files_are_shared_or_copied(void) {
     snprintf(name, sizeof name, "%s/mappedXXXXXX", getenv("TMPDIR") ?: "/tmp");
     int fd = mkstemp(name), reader = open(name, O_RDONLY);
     CHECK(fd >= 0 && reader >= 0 && unlink(name) == 0 && pwrite(fd, "file", 4, PAGE) == 4);
-    char *shared = mmap(NULL, 3 * PAGE, RW, MAP_SHARED, fd, 0), *copy = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, PAGE);
+    char *shared = mmap(NULL, 3 * PAGE, RW, MAP_SHARED, fd, 0);
+    char *copy = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, PAGE);
     CHECK(shared != MAP_FAILED && copy != MAP_FAILED && !strcmp(copy, "file"));
     CHECK(mprotect(copy, PAGE, RW) == 0);
     copy[0] = 'm', shared[PAGE + 1] = 'o';
@@ -115,7 +118,8 @@ static void children_share_only_what_is_shared(void) {
     CHECK(shmctl(id, IPC_STAT, &status) == 0 && status.shm_segsz == 2 * PAGE && status.shm_nattch == 1);
     CHECK(madvise(wiped, PAGE, MADV_WIPEONFORK) == 0 && madvise(absent, PAGE, MADV_DONTFORK) == 0);
     *own = *wiped = 1;
-    CHECK(IN_CHILD(CHECK(*own == 1 && *wiped == 0 && touch(absent, 0)); *own = *common = *(char *)shmat(id, NULL, 0) = 2) == 0);
+    CHECK(IN_CHILD(CHECK(*own == 1 && *wiped == 0 && touch(absent, 0));
+                   *own = *common = *(char *)shmat(id, NULL, 0) = 2) == 0);
     CHECK(*own == 1 && *common == 2 && *segment == 2);
     CHECK(shmdt(segment) == 0 && touch(segment + PAGE, 0) == SIGSEGV);
     FAILS(shmat(id, NULL, 0), EINVAL);
@@ -127,7 +131,8 @@ static void a_parent_reaches_its_childs_memory(void) {
     pid_t child = fork();
     if (child == 0)
         for (;;) pause();
-    struct iovec local[] = {{copy, 5}, {NULL, 0}, {copy + 5, 3 * MIB - 5}}, remote[] = {{bytes + 1, 3 * MIB - 1}, {NULL, 1}};
+    struct iovec local[] = {{copy, 5}, {NULL, 0}, {copy + 5, 3 * MIB - 5}};
+    struct iovec remote[] = {{bytes + 1, 3 * MIB - 1}, {NULL, 1}};
     CHECK(process_vm_readv(child, local, 3, remote, 2, 0) == 3 * MIB - 1 && !memcmp(copy, bytes + 1, 3 * MIB - 1));
     CHECK(process_vm_writev(child, &(struct iovec){"hello", 5}, 1, remote, 1, 0) == 5);
     CHECK(process_vm_readv(child, local, 1, remote, 1, 0) == 5 && !memcmp(copy, "hello", 5) && bytes[1] == 1);
@@ -151,7 +156,8 @@ static void on_qk_memory_is_backed_at_once_and_all_comes_back(void) {
     FAILS(fork(), ENOMEM);
     CHECK(munmap(large, before) == 0);
     /* Mappings that cannot merge run into their bound, and not into the kernel's heap. */
-    CHECK(IN_CHILD(for (int i = 0; mmap(NULL, PAGE, i % 2, ANONYMOUS, -1, 0) != MAP_FAILED; i++); CHECK(errno == ENOMEM)) == 0);
+    CHECK(IN_CHILD(for (int i = 0; mmap(NULL, PAGE, i % 2, ANONYMOUS, -1, 0) != MAP_FAILED; i++);
+                   CHECK(errno == ENOMEM)) == 0);
     /* Nor does giving back every other page take that heap. */
     large = map(before / 2 & -PAGE, RW, ANONYMOUS);
     CHECK(mprotect(large, before / 2 & -PAGE, PROT_NONE) == 0);

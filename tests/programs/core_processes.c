@@ -65,7 +65,8 @@ static void shells_and_scripts_work(void) {
     char line[64];
     write_program("script", script, sizeof script - 1);
     FILE *output = popen("./script 'two words'", "r");
-    CHECK(output && fgets(line, sizeof line, output) && !strcmp(line, "./SCRIPT 1 TWO WORDS\n") && pclose(output) == 1 << 8);
+    CHECK(output && fgets(line, sizeof line, output) && !strcmp(line, "./SCRIPT 1 TWO WORDS\n"));
+    CHECK(pclose(output) == 1 << 8);
     CHECK(system("exit 3") == 3 << 8);
     pid_t child;
     CHECK(posix_spawn(&child, "absent", NULL, NULL, (char *[]){"absent", NULL}, environ) == ENOENT);

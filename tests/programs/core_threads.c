@@ -56,8 +56,10 @@ static void waiters_are_moved_and_chosen(void) {
     for (int moved = 0; moved < 3; sched_yield()) moved += futex(&first, FUTEX_CMP_REQUEUE, 0, 3, &second, 0);
     CHECK(futex(&first, FUTEX_WAKE, 3, 0, NULL, 0) == 0);
     CHECK(futex(&second, FUTEX_WAKE_BITSET, 3, 0, NULL, 2) == 1 && join(threads[1]) == NULL);
-    CHECK(futex(&first, FUTEX_WAKE_OP, 1, 2, &second, FUTEX_OP(FUTEX_OP_ADD, 5, FUTEX_OP_CMP_GT, 0)) == 0 && second == 5);
-    CHECK(futex(&first, FUTEX_WAKE_OP, 1, 2, &second, FUTEX_OP(FUTEX_OP_XOR, 1, FUTEX_OP_CMP_EQ, 5)) == 2 && second == 4);
+    CHECK(futex(&first, FUTEX_WAKE_OP, 1, 2, &second, FUTEX_OP(FUTEX_OP_ADD, 5, FUTEX_OP_CMP_GT, 0)) == 0);
+    CHECK(second == 5);
+    CHECK(futex(&first, FUTEX_WAKE_OP, 1, 2, &second, FUTEX_OP(FUTEX_OP_XOR, 1, FUTEX_OP_CMP_EQ, 5)) == 2);
+    CHECK(second == 4);
     CHECK(join(threads[0]) == NULL && join(threads[2]) == NULL);
     FAILS(futex(&first, FUTEX_WAIT, 1, 0, NULL, 0), EAGAIN);
     FAILS(futex((char *)&first + 1, FUTEX_WAIT, 0, 0, NULL, 0), EINVAL);
@@ -104,7 +106,8 @@ static void threads_stay_on_their_cores_and_share_them(void) {
     while (!spinning) {}
     clockid_t clock;
     struct timespec used;
-    CHECK(pthread_getcpuclockid(spinner, &clock) == 0 && clock_gettime(clock, &used) == 0 && (used.tv_nsec || used.tv_sec));
+    CHECK(pthread_getcpuclockid(spinner, &clock) == 0 && clock_gettime(clock, &used) == 0);
+    CHECK((used.tv_nsec || used.tv_sec));
     char name[16];
     CHECK(prctl(PR_SET_NAME, "a name that is too long") == 0 && prctl(PR_GET_NAME, name) == 0);
     CHECK(!strcmp(name, "a name that is "));
