@@ -32,3 +32,10 @@ fn a_node_of_four_cores_keeps_at_most_16_mib() {
     let report = Yod::new("-sz 4 /bin/true").run().assert_success().report();
     assert!(report["nodes"][0]["os_memory_bytes"].as_u64().unwrap() <= 16 << 20, "{report}");
 }
+
+#[test]
+fn the_longest_command_line_fits_every_node_of_the_tree() {
+    let words = (0..70_000).map(|word| word.to_string());
+    let job = Yod::new("-sz 2 -SN sh -c").args(["echo $# ${69999}"]).args(words).run();
+    assert_eq!(job.assert_success().sorted_lines(), ["69999 69999"; 2]);
+}

@@ -21,9 +21,9 @@ use wire::{NodeRanks, Rank};
 /// The command that runs `rank`, one of `node`'s, with the job's environment.
 pub(crate) fn command(job: &Job, node: NodeRanks, rank: Rank) -> Option<Command> {
     let program = job.programs.get(node.program as usize)?;
-    let (name, arguments) = program.arguments.split_first()?;
+    let mut arguments = program.arguments().map(OsStr::from_bytes);
     let mut command = Command::new(OsStr::from_bytes(&program.path));
-    command.arg0(OsStr::from_bytes(name)).args(arguments.iter().map(|argument| OsStr::from_bytes(argument)));
+    command.arg0(arguments.next()?).args(arguments);
     command.current_dir(OsStr::from_bytes(&job.directory)).env_clear();
     for variable in &job.environment {
         command.env(OsStr::from_bytes(&variable.name), OsString::from_vec(variable.value_for(node, rank)));

@@ -164,6 +164,8 @@ impl Context<'_> {
             self.withdraw();
             tlb::load_kernel_root();
             sched::move_to(core);
+            // The thread believes that it has flushed for SMARTMAP, and that was on the other core.
+            tlb::flush_here();
         }
     }
 }

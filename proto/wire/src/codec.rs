@@ -1,6 +1,7 @@
 //! Turning messages into bytes and back.
 
 use alloc::vec::Vec;
+use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
 /// The first byte of every message. Raise it when a message changes shape.
@@ -25,7 +26,11 @@ pub enum DecodeError {
 
 /// Encodes `message`, version first.
 pub fn encode<T: Serialize>(message: &T) -> Vec<u8> {
-    postcard::to_extend(message, alloc::vec![VERSION]).expect("messages hold only sequences of known length")
+    const ENCODES: &str = "messages hold only sequences of known length";
+    // Measured first, because growing a buffer takes up to three times its length from a small heap.
+    let mut bytes = Vec::with_capacity(1 + postcard::serialize_with_flavor(message, Size::default()).expect(ENCODES));
+    bytes.push(VERSION);
+    postcard::to_extend(message, bytes).expect(ENCODES)
 }
 
 /// Decodes what [`encode`] made.

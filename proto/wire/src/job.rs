@@ -31,13 +31,37 @@ pub struct Job {
     pub unix_time: u64,
 }
 
+impl Job {
+    /// What a variable costs a node beside its bytes.
+    const VARIABLE_OVERHEAD: usize = 128;
+
+    /// The memory that a node needs to hold the description. yod keeps it within [`MAX_MESSAGE`](crate::MAX_MESSAGE).
+    pub fn footprint(&self) -> usize {
+        // Two bytes more make it a `Load`.
+        crate::encode(self).len() + 2 + self.environment.len() * Self::VARIABLE_OVERHEAD
+    }
+}
+
 /// A program and its arguments.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
     /// The absolute path of the file.
     pub path: Bytes,
+    /// `argv`, each word with its terminator. A list would cost a node far more for many short words than their bytes.
+    arguments: Bytes,
+}
+
+impl Program {
+    /// The program at `path`. `arguments` start with its name, and hold no zero byte.
+    pub fn new<'a>(path: Bytes, arguments: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let words = arguments.into_iter().flat_map(|word| word.iter().copied().chain([0]));
+        Self { path, arguments: Vec::from_iter(words).into() }
+    }
+
     /// `argv`, the program's name included.
-    pub arguments: Vec<Bytes>,
+    pub fn arguments(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        self.arguments.split_inclusive(|&byte| byte == 0).map(|word| &word[..word.len() - 1])
+    }
 }
 
 /// The identity of yod's user.

@@ -75,7 +75,7 @@ pub(crate) fn start_program(task: &Task, cpu: &mut dyn Cpu) -> Result<(), Failur
     task.job.remote().inherit(task)?;
     let (job, node) = (task.job.description(), task.job.node());
     let program = job.programs.get(node.program as usize).ok_or(Errno::NOENT)?;
-    let arguments = program.arguments.iter().map(|argument| Ok(argument.to_vec()));
+    let arguments = program.arguments().map(|argument| Ok(argument.to_vec()));
     let environment = job.environment.iter();
     let environment = environment.map(|it| Ok([&it.name[..], b"=", &it.value_for(node, task.rank().id())].concat()));
     run(task, cpu, Program::open(task, AT_FDCWD, &program.path, 0)?, arguments, environment)?;

@@ -42,7 +42,8 @@ impl State {
         } else if STOPPING.contains(signal) {
             self.discard(Signal::CONT.into());
         }
-        // A blocked signal is kept whatever its action, since that may change before it is unblocked.
+        // A blocked signal is kept whatever its action, since that may change before it is unblocked. As on Linux,
+        // the first thread's mask decides that for the process.
         let mut targets = self.members.iter().filter(is_target);
         let held = targets.clone().next().is_some_and(|first| first.blocked.contains(signal));
         let taker = targets.find(|member| member.wanted().contains(signal));

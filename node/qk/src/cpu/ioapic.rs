@@ -9,6 +9,7 @@ use wire::Core;
 const WINDOW: u64 = 0x10;
 const REDIRECTIONS: u32 = 0x10;
 const LEVEL_TRIGGERED: u32 = 1 << 15;
+const MASKED: u32 = 1 << 16;
 
 static CONTROLLERS: Mutex<Vec<IoApic>> = Mutex::new(Vec::new());
 
@@ -32,7 +33,8 @@ pub fn route(interrupt: u32, vector: u8, core: Core) {
     let controller = below.max_by_key(|controller| controller.first_interrupt).expect("an I/O APIC has the interrupt");
     let entry = REDIRECTIONS + 2 * (interrupt - controller.first_interrupt);
     let destination = u32::from(super::get(core).apic_id) << 24;
-    for (register, value) in [(entry + 1, destination), (entry, LEVEL_TRIGGERED | u32::from(vector))] {
+    // A moment as a masked edge makes it forget an interrupt whose end the last core has yet to signal.
+    for (register, value) in [(entry, MASKED), (entry + 1, destination), (entry, LEVEL_TRIGGERED | u32::from(vector))] {
         // SAFETY: ACPI gave the address, the lock keeps the two writes together, and every vector has a handler.
         unsafe {
             phys::pointer(controller.registers).cast::<u32>().write_volatile(register);

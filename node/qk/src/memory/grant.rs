@@ -31,6 +31,8 @@ pub struct Grant {
 /// Where page tables and stacks come from.
 struct System {
     untouched: Vec<Extent>,
+    /// How much of that only page tables may have.
+    kept_for_tables: u64,
     /// Freed pages and freed stack blocks. Each holds the address of the next, or 0.
     freed: [Phys; 2],
 }
@@ -67,7 +69,13 @@ impl Grant {
     }
 
     fn new(mappable: Vec<Extent>, untouched: Vec<Extent>, small_pages: bool, is_job: bool) -> Self {
-        Self { mappable, system: Mutex::new(System { untouched, freed: [Phys(0); 2] }), small_pages, is_job }
+        let kept_for_tables = if is_job { untouched.iter().map(|extent| extent.len).sum::<u64>() / 4 } else { 0 };
+        Self {
+            mappable,
+            system: Mutex::new(System { untouched, kept_for_tables, freed: [Phys(0); 2] }),
+            small_pages,
+            is_job,
+        }
     }
 
     /// Checks that `extent` is memory that the job's ranks may map. Anything else is a fault in the kernel.
@@ -92,6 +100,11 @@ impl Grant {
             // SAFETY: `free` stored the link in this block, which has not been used since.
             let next = unsafe { phys::pointer(*freed).cast::<Phys>().read() };
             return Ok(core::mem::replace(freed, next));
+        }
+        // A stack is never taken back for tables, so a burst of threads must leave some for them.
+        let left: u64 = system.untouched.iter().map(|extent| extent.len).sum();
+        if len != PAGE && left < system.kept_for_tables + len {
+            return Err(Exhausted);
         }
         let source = system.untouched.iter_mut().find(|extent| extent.len >= len).ok_or(Exhausted)?;
         source.len -= len;

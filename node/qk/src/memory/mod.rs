@@ -1,18 +1,19 @@
 //! Physical memory: the little that QK keeps, the grants of the rest, and the page tables that show them.
 
 mod grant;
+mod heap;
 pub mod phys;
 mod tables;
 mod user;
 
 pub use grant::{Frames, Grant, STACK_BLOCK};
+pub use heap::HEAP;
 pub use tables::PageTables;
 pub use user::UserMemory;
 
 use alloc::{boxed::Box, vec::Vec};
 use core::alloc::Layout;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use freestanding::Heap;
 use qk_abi::layout::{LARGE_PAGE, PAGE};
 use qk_abi::pct::{Extent, Phys};
 use spin::Once;
@@ -28,10 +29,6 @@ const KEPT_A_CORE: u64 = MIB / 2;
 
 /// How much at the top of each range of memory the firmware may have used, and not reserved.
 const FIRMWARE_SCRATCH: u64 = 2 * LARGE_PAGE;
-
-/// The kernel's heap. It is physically contiguous, so devices may be given parts of it.
-#[cfg_attr(feature = "image", global_allocator)]
-pub static HEAP: Heap = Heap::new();
 
 static MEMORY: Once<Memory> = Once::new();
 static KERNEL_ROOT: Table = Table::empty();
@@ -58,7 +55,7 @@ pub fn node() -> &'static Memory {
 
 /// Whether so little of the heap is free that only work under way may take more.
 pub fn heap_is_low() -> bool {
-    HEAP.free() < linux_abi::platform::HEAP_RESERVE
+    HEAP.is_low()
 }
 
 /// Page tables that show the kernel alone, once [`init`] has run.
@@ -86,7 +83,7 @@ pub fn init_heap() {
 }
 
 fn add_to_heap(start: u64, end: u64) {
-    // SAFETY: each caller passes memory that is not in the image, the heap or any grant.
+    // SAFETY: each caller passes memory that is not in the image, the heap or any grant, in rising order.
     unsafe { HEAP.add(phys::pointer(Phys(start)), (end - start) as usize) }
 }
 

@@ -12,7 +12,6 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::SystemTime;
-use wire::control::Message;
 use wire::job::{self, Job, Resources, User, Value, Variable};
 use wire::{Bytes, JobId, Nid, RankMap};
 
@@ -67,12 +66,12 @@ impl Parts<'_> {
     /// The job, which is known to fit in a message.
     pub fn into_job(mut self) -> Result<Job, Error> {
         self.complete_environment();
-        let arguments = self.options.command.iter().map(bytes).collect();
+        let arguments = self.options.command.iter().map(|word| word.as_bytes());
         let job = Job {
             id: JobId(std::process::id()),
             token: self.token,
             map: self.map.clone(),
-            programs: vec![job::Program { path: bytes(&self.program.path), arguments }],
+            programs: vec![job::Program::new(bytes(&self.program.path), arguments)],
             environment: self.environment.into_variables(),
             directory: bytes(std::env::current_dir().cannot("find the current directory")?),
             scratch: bytes(&self.scratch.files),
@@ -81,7 +80,7 @@ impl Parts<'_> {
             iod: Nid::SERVICE,
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         };
-        let len = wire::encode(&Message::Load(Box::new(job.clone()))).len();
+        let len = job.footprint();
         if len > wire::MAX_MESSAGE {
             let [len, most] = [len, wire::MAX_MESSAGE].map(|bytes| units::size(bytes as u64));
             return Err(Error::launcher(format_args!("the arguments and environment take {len}; the limit is {most}")));

@@ -68,6 +68,8 @@ fn maps(task: &Task, id: u32) -> Result<Vec<u8>, Errno> {
             String::from_iter(letters.map(|(bit, letter)| if mapping.access.contains(bit) { letter } else { '-' }));
         let (range, sharing) = (mapping.range, if mapping.shared { 's' } else { 'p' });
         let head = format!("{:08x}-{:08x} {access}{sharing} {:08x} 00:00 0 ", range.start, range.end, mapping.offset);
+        let line = NAME_COLUMN.max(head.len()) + mapping.name.as_ref().map_or(0, |name| name.len()) + 1;
+        text.try_reserve(line).map_err(|_| Errno::NOMEM)?;
         match mapping.name {
             Some(name) => text.extend(format!("{head:NAME_COLUMN$}").bytes().chain(name.iter().copied())),
             None => text.extend(head.bytes()),
