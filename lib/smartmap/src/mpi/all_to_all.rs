@@ -6,7 +6,7 @@
 
 use super::buffer::{Argument, Buffer, Scratch, boundaries};
 use super::communicator::{Communicator, Spread};
-use super::{Outcome, Session, check, int};
+use super::{Failure, Outcome, Session, check, int};
 use crate::span::Span;
 use crate::team::{Outgoing, Senders, Team};
 use std::ffi::c_int;
@@ -31,25 +31,26 @@ impl Communicator {
             let in_place = send.address == mpi.abi.in_place();
             let mut send = (!in_place).then(|| Buffer::new(session, send, self.size)).transpose()?;
             // Only with equal blocks does a rank know what the others have.
-            let is_equal = receive.argument.displacements.is_none();
-            if is_equal && int(receive.total)? == 0 {
-                return Ok(());
+            if receive.argument.displacements.is_none() {
+                if send.as_ref().is_some_and(|send| send.total != receive.total) {
+                    return Err(Failure::Declined);
+                }
+                let (total, len) = (int(receive.total)? as usize, receive.len(0));
+                if self.spread.as_ref().is_none_or(|spread| len <= SHORT && total * spread.widest() <= MAX_HELD) {
+                    stage(session, send.as_mut(), &mut receive, 0..self.size)?;
+                    let row = |buffer: &Buffer| Span::new(buffer.bytes(0).start, total);
+                    let (sent, received) = (row(send.as_ref().unwrap_or(&receive)), row(&receive));
+                    match &self.spread {
+                        _ if total == 0 => {}
+                        None => self.team.all_to_all(sent, received, len),
+                        Some(spread) => through_leaders(session, &mut self.team, spread, sent, received)?,
+                    }
+                    return receive.unstage(mpi, 0..self.size);
+                }
             }
             let Some(spread) = &self.spread else {
                 return within_node(session, &mut self.team, send.as_mut(), &mut receive, |member| member);
             };
-            if is_equal && receive.len(0) <= SHORT && receive.total * spread.widest() <= MAX_HELD {
-                stage(session, send.as_mut(), &mut receive, 0..self.size)?;
-                let row = |buffer: &Buffer| Span::new(buffer.bytes(0).start, buffer.total);
-                through_leaders(
-                    session,
-                    &mut self.team,
-                    spread,
-                    row(send.as_ref().unwrap_or(&receive)),
-                    row(&receive),
-                )?;
-                return receive.unstage(mpi, 0..self.size);
-            }
             let local =
                 within_node(session, &mut self.team, send.as_mut(), &mut receive, |member| spread.local()[member]);
             self.between_nodes(session, spread, send.as_ref(), &receive).and(local)

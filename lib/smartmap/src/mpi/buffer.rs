@@ -152,7 +152,7 @@ impl Buffer {
     ///
     /// # Safety
     /// If MPI would find nothing wrong with the argument, its arrays and memory are there while this lasts.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(session: &Session, argument: Argument, blocks: usize) -> Outcome<Self> {
         let mpi = &session.mpi;
         // SAFETY: the caller's promise.
@@ -171,9 +171,11 @@ impl Buffer {
     /// Makes room for a copy, if one is needed, and packs the blocks that are `sent` into it.
     #[inline]
     pub fn stage(&mut self, mpi: &Library, sent: impl IntoIterator<Item = usize>) -> Outcome {
-        if self.datatype.dense {
-            return Ok(());
-        }
+        if self.datatype.dense { Ok(()) } else { self.pack(mpi, sent) }
+    }
+
+    #[inline(never)]
+    fn pack(&mut self, mpi: &Library, sent: impl IntoIterator<Item = usize>) -> Outcome {
         self.packed = Some((Scratch::new(self.total)?, boundaries((0..self.blocks).map(|block| self.len(block)))));
         self.convert(mpi, sent, |elements, count, datatype, Span { start, len }| {
             // SAFETY: `new`'s caller answers for the elements, and the bytes are in the copy.
@@ -194,6 +196,7 @@ impl Buffer {
     }
 
     /// Calls `convert` on the blocks' elements and their bytes, no more at a time than an `int` can count.
+    #[inline(never)]
     fn convert(
         &self,
         mpi: &Library,

@@ -113,6 +113,34 @@ impl Team {
         if whole { Ok(()) } else { Err(Truncated) }
     }
 
+    /// Gives block `m` of every member's `sent` to member `m`. They may be the same memory.
+    ///
+    /// # Safety
+    /// Both are a block of `len` bytes for each member, with the same `len` for all. One can be read, the other written.
+    #[inline]
+    pub unsafe fn all_to_all(&mut self, sent: Span, received: Span, len: usize) {
+        let block = |row: Span, member: usize| row.part(member * len, len);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if sent.len > 2 * EAGER {
+                let senders = if sent.start == received.start { Senders::AllInPlace } else { Senders::All };
+                // Blocks of one length cannot be truncated.
+                _ = self.transfer(senders, Outgoing::Each(&|peer| block(sent, peer)), |peer| block(received, peer));
+                return;
+            }
+            // Short rows are posted as they are. One of a pair leaves out its own block, to fill fewer cache lines.
+            let (me, is_pair) = (self.me, self.size() == 2);
+            self.begin();
+            self.post_bytes(if is_pair { block(sent, 1 - me) } else { sent });
+            block(received, me).fill_from(block(sent, me));
+            for peer in self.peers() {
+                block(received, peer).fill_from(block(self.read(peer), if is_pair { 0 } else { me }));
+            }
+        }
+        self.all_have_begun();
+        self.finish();
+    }
+
     /// Puts every member's `mine` at the leader's `incoming(member)`.
     ///
     /// # Safety
