@@ -1,6 +1,7 @@
 //! Stock MPI libraries on qk nodes: in shared memory on one, and over our provider on several.
 
 use crate::support::{Mpi, Yod, mpi};
+use std::time::Duration;
 
 const FAULTS: &str = "drop=5,dup=2,reorder=10,corrupt=1,seed=7";
 
@@ -79,7 +80,8 @@ fn leaving_without_finalising_ends_the_job() {
 fn hpcc_passes_on_two_nodes() {
     // HPL's input: N = 500 in blocks of 80, on a grid of 2 by 2. Then no more sizes for PTRANS.
     let values = "-\n-\nHPL.out\n8\n1\n500\n1\n80\n0\n1\n2\n2\n16.0\n1\n2\n1\n4\n1\n2\n1\n1\n1\n1\n1\n1\n2\n64\n0\n0\n1\n8\n-\n0\n1200\n0\n40\n";
-    let outcome = Yod::new("-sz 4 -VN2 hpcc").file("hpccinf.txt", values).run();
+    // Whatever N is, it sends two gigabytes between the nodes.
+    let outcome = Yod::new("-sz 4 -VN2 hpcc").file("hpccinf.txt", values).limit(Duration::from_secs(400)).run();
     outcome.assert_success();
     let results = std::fs::read_to_string(outcome.path("hpccoutf.txt")).unwrap();
     for line in ["Success=1", "HPL_N=500", "CommWorldProcs=4"] {

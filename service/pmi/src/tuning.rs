@@ -30,6 +30,7 @@ const EVERYWHERE: Settings = &[
     ("HFI_NO_BACKTRACE", "1"),
 ];
 
+/// Not over our provider, which yields by itself, and not at every `MPI_Test`.
 const WHEN_CROWDED: Settings = &[("OMPI_MCA_mpi_yield_when_idle", "1")];
 
 /// For nodes that have no fabric and no GPU, where looking for them takes most of `MPI_Init`'s time.
@@ -127,7 +128,7 @@ fn choose(job: &Job, has_devices: bool) -> Vec<Variable> {
         (System::Linux, true) => &[ON_LINUX, WITHOUT_DEVICES, OPEN_MPI_ON_ONE_NODE, ON_LOOPBACK],
         (System::Linux, false) => &[ON_LINUX, WITHOUT_DEVICES, OPEN_MPI_OVER_TCP, ON_LOOPBACK],
     };
-    let crowded = if job.crowded { WHEN_CROWDED } else { &[] };
+    let crowded = if job.crowded && (one_node || job.system == System::Linux) { WHEN_CROWDED } else { &[] };
     let settings = [EVERYWHERE, crowded].into_iter().chain(groups.iter().copied()).flatten();
     let mut variables: Vec<_> = settings.map(|&(name, value)| Variable::text(name, value)).collect();
     match job.system {

@@ -12,7 +12,8 @@ use wire::Core;
 // All in nanoseconds.
 /// Yields no further apart than this are one wait.
 const GAP: u64 = 100_000;
-/// How long a wait spins before its first nap.
+/// How long a wait spins before each nap. What looks like a wait may be a program that polls between bits of work,
+/// and it would crawl if each poll cost a nap.
 const SPIN: u64 = 20_000;
 /// A nap is an eighth of the wait so far, within these bounds. Each costs the host some tens of microseconds.
 const NAP: (u64, u64) = (50_000, 400_000);
@@ -22,6 +23,7 @@ const NAP: (u64, u64) = (50_000, 400_000);
 pub struct State {
     began: AtomicU64,
     last: AtomicU64,
+    woke: AtomicU64,
     napping: AtomicBool,
 }
 
@@ -36,8 +38,9 @@ impl State {
             self.began.store(now, Relaxed);
         }
         let waited = now.saturating_sub(self.began.load(Relaxed));
-        if waited > SPIN {
+        if waited.min(now.saturating_sub(self.woke.load(Relaxed))) > SPIN {
             self.nap((waited / 8).clamp(NAP.0, NAP.1));
+            self.woke.store(clock::now().0, Relaxed);
         }
         self.last.store(clock::now().0, Relaxed);
     }
