@@ -15,7 +15,7 @@ fn clocks_agree_memory_is_zero_registers_last_and_ring_0_is_closed() {
 }
 
 #[test]
-fn computing_for_longer_brings_no_more_interrupts_or_any_page_fault() {
+fn computing_and_reading_the_clock_bring_no_trap_interrupt_or_page_fault() {
     // Counted instructions are the clock here, so a busy host changes nothing but the network's retries.
     let interrupts = |milliseconds| {
         let job = Yod::new("-smartmap off").env("YOD_ACCEL", "icount");
@@ -38,4 +38,12 @@ fn the_longest_command_line_fits_every_node_of_the_tree() {
     let words = (0..70_000).map(|word| word.to_string());
     let job = Yod::new("-sz 2 -SN sh -c").args(["echo $# ${69999}"]).args(words).run();
     assert_eq!(job.assert_success().sorted_lines(), ["69999 69999"; 2]);
+}
+
+#[test]
+fn a_node_holds_one_copy_of_a_program() {
+    let report = Yod::new("-sz 4 -stack 2M").arg(c("ballast")).run().assert_success().report();
+    assert!((32 << 20..48 << 20).contains(&report["nodes"][0]["fetched_bytes"].as_u64().unwrap()), "{report}");
+    let ranks = report["ranks"].as_array().unwrap();
+    assert!(ranks.iter().all(|rank| rank["peak_memory_bytes"].as_u64().unwrap() < 16 << 20), "{report}");
 }

@@ -15,3 +15,4 @@ mod placement;
 mod portals;
 mod smartmap;
 mod streams;
+mod surroundings;

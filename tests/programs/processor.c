@@ -101,6 +101,15 @@ static void privileges(void) {
 
 int main(int argc, char **argv) {
     if (argc > 1) {
+        // Instructions are being counted, and a trap would take more than these.
+        unsigned long fewest = -1;
+        for (int i = 0; i < 3; i++) {
+            unsigned long before = __builtin_ia32_rdtsc();
+            now();
+            unsigned long spent = __builtin_ia32_rdtsc() - before;
+            if (spent < fewest) fewest = spent;
+        }
+        CHECK(fewest < 100);
         // Compute for that many milliseconds.
         for (long end = now() + atol(argv[1]) * 1000000; now() < end;) continue;
         return 0;

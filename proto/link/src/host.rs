@@ -66,9 +66,19 @@ impl Config {
     /// The usual size of the peer table.
     pub const PEERS: usize = 128;
 
-    /// The limits that suit a compute node.
+    /// The limits that suit a compute node. It never gives up on a peer: one that has been stopped, as by a debugger,
+    /// may go on, and it is for the service side to say which nodes are dead.
     pub fn new(nid: Nid, key: [u8; 16], nonce: u64, max_datagram: usize) -> Config {
         let early_bytes = 16 * crate::frame::MAX_DATAGRAM;
-        Config { nid, key, nonce, max_datagram, peers: Self::PEERS, reserved: 40, early_bytes, patience: 60 * SECOND }
+        Config {
+            nid,
+            key,
+            nonce,
+            max_datagram,
+            peers: Self::PEERS,
+            reserved: 40,
+            early_bytes,
+            patience: if nid == Nid::SERVICE { 60 * SECOND } else { Nanos::MAX },
+        }
     }
 }

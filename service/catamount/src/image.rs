@@ -40,9 +40,13 @@ pub fn unpack_libraries() -> io::Result<PathBuf> {
     Err(io::Error::other(format!("{}; set XDG_CACHE_HOME to a directory of your own", problems.join("; "))))
 }
 
+/// The one directory of the host that users keep files in and a qk node has its own of.
+pub const NODES_OWN: &str = "/dev/shm";
+
 /// Where this user's directory might be, best first.
 fn homes() -> impl Iterator<Item = PathBuf> {
-    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let variable =
+        |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute() && !path.starts_with(NODES_OWN));
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     // Under `sudo`, the home may be another user's, who could not remove what we left.
     let is_mine = |path: &PathBuf| {

@@ -189,6 +189,7 @@ impl World {
         let mut random = Rand64::new(seed.into());
         let node = |nid| {
             let mut config = Config::new(Nid(nid), KEY, random.rand_u64(), DATAGRAM);
+            config.patience = Config::new(Nid::SERVICE, KEY, 0, DATAGRAM).patience;
             config.early_bytes = 16 * DATAGRAM;
             adjust(&mut config);
             Node::new(config)

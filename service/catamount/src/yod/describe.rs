@@ -5,12 +5,13 @@ use super::error::{Context, Error};
 use super::options::{Options, System};
 use super::program::Program;
 use super::scratch::Scratch;
-use crate::{image, units};
+use crate::image::{self, NODES_OWN};
+use crate::units;
 use rustix::fs::Mode;
 use rustix::process::{self, Resource};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use wire::job::{self, Job, Resources, User, Value, Variable};
 use wire::{Bytes, JobId, Nid, RankMap};
@@ -65,6 +66,7 @@ pub struct Parts<'a> {
 impl Parts<'_> {
     /// The job, which is known to fit in a message.
     pub fn into_job(mut self) -> Result<Job, Error> {
+        let directory = self.directory()?;
         self.complete_environment();
         let arguments = self.options.command.iter().map(|word| word.as_bytes());
         let job = Job {
@@ -73,7 +75,7 @@ impl Parts<'_> {
             map: self.map.clone(),
             programs: vec![job::Program::new(bytes(&self.program.path), arguments)],
             environment: self.environment.into_variables(),
-            directory: bytes(std::env::current_dir().cannot("find the current directory")?),
+            directory: bytes(directory),
             scratch: bytes(&self.scratch.files),
             user: self.user,
             resources: resources(self.options),
@@ -88,12 +90,32 @@ impl Parts<'_> {
         Ok(job)
     }
 
+    /// The current directory, if the ranks can find it and the program by their paths.
+    fn directory(&self) -> Result<PathBuf, Error> {
+        let directory = std::env::current_dir().cannot("find the current directory")?;
+        directory.join(".").metadata().cannot(format_args!("start the ranks in {directory:?}"))?;
+        let is_hidden = |path: &&PathBuf| self.options.system() == System::Qk && path.starts_with(NODES_OWN);
+        if let Some(path) = [&directory, &self.program.path].into_iter().find(is_hidden) {
+            return Err(Error::launcher(format_args!("qk nodes have their own {NODES_OWN}, and cannot see {path:?}")));
+        }
+        Ok(directory)
+    }
+
     fn complete_environment(&mut self) {
         let environment = &mut self.environment;
+        // What a shell inherits for libfabric, as from Intel MPI's set-up, names providers that a qk node cannot use.
+        let is_chosen = |name: &str| self.options.setenv.iter().any(|variable| *variable.name == name.as_bytes());
+        if self.options.system() == System::Qk {
+            ["FI_PROVIDER", "FI_PROVIDER_PATH"]
+                .into_iter()
+                .filter(|name| !is_chosen(name))
+                .for_each(|name| environment.remove(name));
+        }
         environment.suggest(self.pmi.defaults());
         environment.set(self.pmi.environment());
         let scratch = self.scratch.files.as_os_str().as_bytes();
-        environment.set([Variable::new("YOD_NID", Value::Nid), Variable::text("TMPDIR", scratch)]);
+        environment.set([Variable::new("YOD_NID", Value::Nid)]);
+        environment.set((!is_chosen("TMPDIR")).then(|| Variable::text("TMPDIR", scratch)));
         if self.options.uses_smartmap() {
             environment.preload(&self.libraries.join(image::SMARTMAP));
         }

@@ -28,6 +28,11 @@ impl Environment {
         self.0.extend(variables.into_iter().map(|variable| (variable.name, variable.value)));
     }
 
+    /// Unsets the variable `name`.
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(&Bytes::from(name));
+    }
+
     /// Sets those of `variables` that are not set.
     pub fn suggest(&mut self, variables: impl IntoIterator<Item = Variable>) {
         variables.into_iter().for_each(|variable| _ = self.0.entry(variable.name).or_insert(variable.value));

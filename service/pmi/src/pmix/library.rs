@@ -49,7 +49,8 @@ impl Library {
             format!("libpmix cannot be loaded ({detail})")
         })?;
         // With these settings libpmix writes no file, but it wants a directory while it starts.
-        let directory = tempfile::Builder::new().prefix("catamount-pmix-").tempdir();
+        let make_in = |parent| tempfile::Builder::new().prefix("catamount-pmix-").tempdir_in(parent);
+        let directory = make_in(env::temp_dir()).or_else(|_| make_in("/tmp".into()));
         let directory = directory.map_err(|error| format!("libpmix has no directory ({error})"))?;
         let path = directory.path().as_os_str().as_bytes();
         let settings = Infos::default()

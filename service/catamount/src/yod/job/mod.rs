@@ -134,8 +134,11 @@ pub struct Progress {
     created: Duration,
     phase: Phase,
     deadline: Option<Duration>,
-    /// The first rank to have left without starting MPI, which is fine until another starts it.
-    absent: Option<Rank>,
+    /// How many times each rank has started MPI, as a script may do more than once, and the most that any has.
+    starts: BTreeMap<Rank, u32>,
+    most_starts: u32,
+    /// Of the ranks that have left, the fewest starts and whose they were. That is fine until another makes more.
+    absent: Option<(u32, Rank)>,
     record: Record,
     actions: Vec<Action>,
 }
@@ -152,6 +155,8 @@ impl Progress {
             created: now,
             phase: Phase::Booting(Box::new(job), nodes),
             deadline: Some(now + BOOT_LIMIT),
+            starts: BTreeMap::new(),
+            most_starts: 0,
             absent: None,
             record: Record::default(),
             actions: Vec::new(),
@@ -195,6 +200,9 @@ impl Progress {
             }
             Event::Initialised(rank) => {
                 self.record.finalised.insert(rank, false);
+                let starts = self.starts.entry(rank).or_default();
+                *starts += 1;
+                self.most_starts = self.most_starts.max(*starts);
                 self.check_absent(now);
             }
             Event::Finalised(rank) => _ = self.record.finalised.insert(rank, true),
@@ -248,10 +256,10 @@ impl Progress {
         }
         match self.record.finalised.get(&rank) {
             _ if failed => self.fail(Failure::Ended(rank), now),
-            Some(true) => {}
             Some(false) => self.fail(Failure::NotFinalised(rank), now),
-            None => {
-                self.absent.get_or_insert(rank);
+            _ => {
+                let left = (self.starts.get(&rank).copied().unwrap_or(0), rank);
+                self.absent = self.absent.filter(|absent| absent.0 <= left.0).or(Some(left));
                 self.check_absent(now);
             }
         }
@@ -263,7 +271,7 @@ impl Progress {
 
     /// `MPI_Init` waits for every rank, so it never returns once one has left.
     fn check_absent(&mut self, now: Duration) {
-        if let Some(rank) = self.absent.filter(|_| self.record.finalised.values().any(|&finalised| !finalised)) {
+        if let Some((_, rank)) = self.absent.filter(|absent| absent.0 < self.most_starts) {
             self.fail(Failure::NotInitialised(rank), now);
         }
     }

@@ -124,6 +124,17 @@ fn leaving_before_mpi_init_fails_whichever_is_heard_first() {
 }
 
 #[test]
+fn leaving_before_a_second_mpi_program_fails() {
+    let mut job = Simulation::running(None);
+    let first = [Event::Initialised, Event::Finalised].into_iter().flat_map(|event| [0, 1].map(Rank).map(event));
+    for event in first.chain([exited(1, 0)]) {
+        assert!(!job.tell(event).contains(&send(SIGKILL)));
+    }
+    job.tell(Event::Initialised(Rank(0)));
+    assert_eq!(job.finish(), Some(Failure::NotInitialised(Rank(1))));
+}
+
+#[test]
 fn leaving_without_mpi_finalize_fails() {
     let mut job = Simulation::running(None);
     for event in [Event::Initialised(Rank(0)), Event::Initialised(Rank(1)), Event::Finalised(Rank(0)), exited(0, 0)] {
