@@ -223,7 +223,9 @@ int main(void)
     every_length();
     MPI_Barrier(WORLD);
     wildcards();
-    void (*tests[])(int) = {matched_probe, synchronous_send, cancelled_receive, truncation, strided, collectives, windows};
+    void (*tests[])(int) = {
+        matched_probe, synchronous_send, cancelled_receive, truncation, strided, collectives, windows,
+    };
     for (int test = 0; test < COUNT(tests); test++) {
         for (int i = 0; i < COUNT(BOTH); i++) {
             MPI_Barrier(WORLD);

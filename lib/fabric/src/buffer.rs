@@ -20,14 +20,17 @@ impl Buffer {
         Self { address: start.expose_provenance(), length }
     }
 
+    /// Where it starts, in the form that Portals and peers take.
     pub fn address(&self) -> usize {
         self.address
     }
 
+    /// How many bytes it has.
     pub fn len(&self) -> usize {
         self.length
     }
 
+    /// Its present contents.
     pub fn bytes(&self) -> &[u8] {
         if self.length == 0 {
             return &[];

@@ -22,7 +22,8 @@ structures! {
         fi_version: u32,
         context: [usize; 4],
         name: *const c_char,
-        getinfo: unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, Option<&fi_info>, *mut *mut fi_info) -> c_int,
+        getinfo:
+            unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, Option<&fi_info>, *mut *mut fi_info) -> c_int,
         fabric: unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, Context) -> c_int,
         cleanup: extern "C" fn(),
     }

@@ -28,6 +28,7 @@ pub struct Courier {
 }
 
 impl Courier {
+    /// Starts the thread that looks after `state`.
     pub fn start(state: Arc<Mutex<State>>) -> io::Result<Self> {
         let dismissed = Arc::<AtomicBool>::default();
         let flag = Arc::clone(&dismissed);
@@ -36,6 +37,7 @@ impl Courier {
         Ok(Self { thread: Some(thread), dismissed })
     }
 
+    /// Calls it back on duty.
     pub fn wake(&self) {
         self.thread.iter().for_each(|thread| thread.thread().unpark());
     }

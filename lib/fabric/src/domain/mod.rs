@@ -63,12 +63,14 @@ impl Vector {
         }
     }
 
+    /// Forgets an address. Its number is not used again.
     pub fn remove(&mut self, number: u64) {
         if let Vector::Table(addresses) = self {
             addresses.get_mut(number as usize).map(Option::take);
         }
     }
 
+    /// The address that `number` stands for, if any.
     pub fn resolve(&self, number: u64) -> Option<Address> {
         match self {
             Vector::Map => Some(Address(number)).filter(|&address| Network::could_have(address)),
@@ -93,11 +95,12 @@ pub struct State {
 }
 
 impl State {
+    /// Both sides of every endpoint.
     pub fn sides(&self) -> impl Iterator<Item = &Side> {
         self.endpoints.iter().flat_map(|(_, endpoint)| [&endpoint.sending, &endpoint.receiving])
     }
 
-    /// Moves every endpoint on, for the application. Returns whether it should [`pause`], once it has let go of the lock.
+    /// Moves every endpoint on, for the application. Returns whether it should [`pause`] after unlocking.
     pub fn poll(&mut self) -> bool {
         self.attended = true;
         self.empty_polls = if self.progress() { 0 } else { self.empty_polls.wrapping_add(1) };
@@ -146,6 +149,7 @@ pub struct Domain {
 }
 
 impl Domain {
+    /// An empty domain, with its courier.
     pub fn open() -> io::Result<Self> {
         let state = Arc::default();
         Ok(Self { courier: Courier::start(Arc::clone(&state))?, state })

@@ -139,6 +139,7 @@ impl Inbox {
         }
     }
 
+    /// Fills `receive` from the messages that wait, or leaves it for those to come.
     pub fn post(&mut self, pattern: &Pattern, receive: Receive, done: &mut Completions) {
         let mut posted = Posted { shared: receive.minimum_left.map(|_| self.filler.shared.insert(1)), receive };
         while let Some((envelope, body)) = self.matcher.take_message(pattern) {
@@ -195,6 +196,7 @@ impl Inbox {
         &mut self.filler.fetches
     }
 
+    /// Completes the receive of a fetch that has ended.
     pub fn fetched(&mut self, fetch: Fetch, failure: Option<Failure>, done: &mut Completions) {
         if let Some((completion, shared)) = fetch.completion {
             self.filler.complete(Completion { failure: failure.or(completion.failure), ..completion }, shared, done);

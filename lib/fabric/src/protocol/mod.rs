@@ -69,6 +69,7 @@ pub struct Request {
     pub reported: bool,
 }
 
+/// Which side of an endpoint an operation belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     Send,
@@ -141,11 +142,13 @@ pub struct Endpoint<T> {
 }
 
 impl<T: Transport> Endpoint<T> {
+    /// The endpoint that `transport` knows as `address`.
     pub fn new(address: Address, transport: T) -> Self {
         let (sequencer, inbox, replies, done) = Default::default();
         Self { transport, outbox: Outbox::new(address), sequencer, inbox, fetching: 0, replies, done }
     }
 
+    /// See [`Outbox::send`].
     pub fn send(&mut self, send: Send) -> Result<(), Busy> {
         // A program that only sends never asks for progress.
         if self.outbox.is_full() || !self.transport.has_room(send.to) {
@@ -154,6 +157,7 @@ impl<T: Transport> Endpoint<T> {
         self.outbox.send(send, &mut self.transport, &mut self.done)
     }
 
+    /// See [`Inbox::post`].
     pub fn receive(&mut self, pattern: &Pattern, receive: Receive) {
         self.inbox.post(pattern, receive, &mut self.done);
         self.start_fetches();
@@ -178,6 +182,7 @@ impl<T: Transport> Endpoint<T> {
         self.inbox.cancel(context, &mut self.done);
     }
 
+    /// Removes the oldest completion.
     pub fn next_completion(&mut self) -> Option<Completion> {
         self.done.pop_front()
     }
@@ -187,6 +192,7 @@ impl<T: Transport> Endpoint<T> {
         self.outbox.backlog()
     }
 
+    /// The most pressing thing that it owes.
     pub fn debt(&self) -> Debt {
         if self.outbox.is_stalled() {
             Debt::Packets

@@ -109,6 +109,7 @@ pub struct Outbox {
 }
 
 impl Outbox {
+    /// The outbox of the endpoint `source`.
     pub fn new(source: Address) -> Self {
         Self { source, peers: FxHashMap::default(), stalled: Vec::new(), offers: Slab::new(), backlog: 0 }
     }
@@ -123,6 +124,7 @@ impl Outbox {
         !self.stalled.is_empty()
     }
 
+    /// Whether the backlog has reached [`BACKLOG_LIMIT`].
     pub fn is_full(&self) -> bool {
         self.backlog >= BACKLOG_LIMIT
     }

@@ -8,14 +8,17 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 pub struct Address(pub u64);
 
 impl Address {
+    /// The name of endpoint number `endpoint` of `rank`.
     pub fn new(rank: u32, endpoint: u16) -> Self {
         Self(u64::from(endpoint) << u32::BITS | u64::from(rank))
     }
 
+    /// The rank, as Portals numbers it.
     pub fn rank(self) -> u32 {
         self.0 as u32
     }
 
+    /// The endpoint's number in its rank.
     pub fn endpoint(self) -> u16 {
         (self.0 >> u32::BITS) as u16
     }
@@ -85,10 +88,12 @@ impl Header {
         }
     }
 
+    /// What follows, unless that is nothing that we know.
     pub fn kind(&self) -> Option<Kind> {
         [Kind::Eager, Kind::Offer, Kind::Taken, Kind::Failed].get(usize::from(self.kind)).copied()
     }
 
+    /// Its source, tag and data.
     pub fn envelope(&self) -> Envelope {
         Envelope {
             source: Address::new(self.rank, self.endpoint),

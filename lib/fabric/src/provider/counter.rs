@@ -6,12 +6,14 @@ use crate::domain::{Counter, pause};
 use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
+/// A `fid_cntr` of ours.
 pub type CounterObject = Object<fid_cntr>;
 
 static BASE: fi_ops = closable(close);
 static OPERATIONS: fi_ops_cntr =
     fi_ops_cntr { size: size_of::<fi_ops_cntr>(), read, readerr, add, set, wait, adderr, seterr };
 
+/// `fi_cntr_open`.
 pub unsafe extern "C" fn open(
     domain: *mut fid,
     wanted: *mut fi_cntr_attr,

@@ -15,6 +15,7 @@ use zerocopy::IntoBytes;
 /// Until the application sets `FI_OPT_MIN_MULTI_RECV`.
 const MINIMUM_MULTI_RECEIVE: usize = 64;
 
+/// A `fid_ep` of ours.
 pub type EndpointObject = Object<fid_ep>;
 
 static BASE: fi_ops = fi_ops { bind, control, ..closable(close) };
@@ -41,6 +42,7 @@ static CONNECTIONS: fi_ops_cm = fi_ops_cm {
     join: unsupported,
 };
 
+/// `fi_endpoint`. It accepts packets from now on, and keeps them until there are receives.
 pub unsafe extern "C" fn open(domain: *mut fid, info: *mut fi_info, out: *mut *mut fid_ep, context: Context) -> c_int {
     // SAFETY: the module's contract.
     let (domain, caps, tx, rx) = unsafe {

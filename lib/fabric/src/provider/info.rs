@@ -52,6 +52,7 @@ fn duplicate(name: &CStr) -> *mut c_char {
     unsafe { libc::strdup(name.as_ptr()) }
 }
 
+/// `fi_getinfo`. Our addresses have no host or service name, so asking for one finds nothing.
 pub unsafe extern "C" fn get(
     _version: u32,
     node: *const c_char,

@@ -11,11 +11,13 @@ use std::ptr;
 /// The words of an entry of the longest format. Each other format is a start of it.
 const ENTRY_WORDS: usize = 6;
 
+/// A queue's index in its domain, and its format.
 pub struct Queue {
     pub index: usize,
     entry_words: usize,
 }
 
+/// A `fid_cq` of ours.
 pub type QueueObject = Object<fid_cq, Queue>;
 
 static BASE: fi_ops = closable(close);
@@ -30,6 +32,7 @@ static OPERATIONS: fi_ops_cq = fi_ops_cq {
     strerror,
 };
 
+/// `fi_cq_open`. A queue cannot be waited for.
 pub unsafe extern "C" fn open(
     domain: *mut fid,
     wanted: *mut fi_cq_attr,

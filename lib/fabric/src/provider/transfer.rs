@@ -10,12 +10,15 @@ use crate::transport::RING_EAGER_LIMIT;
 use libc::iovec;
 use std::ffi::c_void;
 
+/// The longest message whose buffer is free when the call returns: what one packet holds on every path.
 pub const MAX_INJECTED: usize = RING_EAGER_LIMIT;
+/// How many pieces a send may have. A receive has one.
 pub const MAX_SEND_PARTS: usize = 4;
 
 /// The flags that an endpoint may have as its defaults.
 pub const SEND_DEFAULTS: u64 =
     FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
+/// The same for receives.
 pub const RECEIVE_DEFAULTS: u64 = FI_COMPLETION | FI_MULTI_RECV;
 
 /// Applications pass these along with the flags that mean something.

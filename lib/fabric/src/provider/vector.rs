@@ -8,6 +8,7 @@ use crate::transport::Network;
 use std::ffi::{c_char, c_int};
 use zerocopy::IntoBytes;
 
+/// A `fid_av` of ours.
 pub type VectorObject = Object<fid_av>;
 
 static BASE: fi_ops = closable(close);
@@ -22,6 +23,7 @@ static OPERATIONS: fi_ops_av = fi_ops_av {
     av_set: unsupported,
 };
 
+/// `fi_av_open`.
 pub unsafe extern "C" fn open(
     domain: *mut fid,
     wanted: *mut fi_av_attr,

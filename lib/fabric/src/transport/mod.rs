@@ -77,6 +77,7 @@ pub struct Network {
 }
 
 impl Network {
+    /// Opens this process's next endpoint.
     pub fn open() -> io::Result<Self> {
         let portals = Portals::open()?;
         Ok(Self { rings: Rings::open(portals.address())?, portals, opened: Instant::now() })
@@ -87,6 +88,7 @@ impl Network {
         address.endpoint() < MAX_ENDPOINTS && address == Address::new(address.rank(), address.endpoint())
     }
 
+    /// Its name.
     pub fn address(&self) -> Address {
         self.portals.address()
     }

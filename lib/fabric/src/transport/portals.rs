@@ -72,6 +72,7 @@ pub struct Portals {
 }
 
 impl Portals {
+    /// Takes the process's next pair of portals.
     pub fn open() -> io::Result<Self> {
         static OPENED: AtomicU16 = AtomicU16::new(0);
         let next = |count| (count < MAX_ENDPOINTS).then_some(count + 1);
@@ -107,14 +108,17 @@ impl Portals {
         Ok(portals)
     }
 
+    /// The endpoint's name.
     pub fn address(&self) -> Address {
         self.address
     }
 
+    /// Whether [`Portals::put`] may be called.
     pub fn has_room(&self) -> bool {
         self.puts.len() < MAX_PUTS
     }
 
+    /// Sends `packet`, and keeps it until a poll finds its acknowledgement.
     pub fn put(&mut self, packet: Packet) {
         let (start, length) =
             (packet.bytes.as_ptr().expose_provenance() as ptl_size_t, packet.bytes.len() as ptl_size_t);
@@ -124,6 +128,7 @@ impl Portals {
         insist(unsafe { call!(PtlPut(self.memory, start, length, PTL_ACK_REQ, target, portal, 0, 0, key, 0)) });
     }
 
+    /// Starts `fetch`, or returns it if too many are under way.
     pub fn get(&mut self, fetch: Fetch) -> Option<Fetch> {
         if self.gets.len() >= MAX_GETS {
             return Some(fetch);
@@ -137,6 +142,7 @@ impl Portals {
         None
     }
 
+    /// Gives `handle` what is in the queue. That takes no trap unless a buffer has filled.
     pub fn poll(&mut self, mut handle: impl FnMut(Event)) {
         for _ in 0..EVENTS_A_POLL {
             let Some(event) = self.next_event() else { return self.enable() };

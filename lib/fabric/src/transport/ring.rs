@@ -135,6 +135,7 @@ pub struct Writer {
 }
 
 impl Writer {
+    /// Maps the ring that a [`Reader`] has made at `path`.
     pub fn open(path: &Path) -> io::Result<Self> {
         Ok(Self { ring: Mapping::new(&File::options().read(true).write(true).open(path)?)?, consumed: 0 })
     }

@@ -2,7 +2,9 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
+/// `pmix_status_t`.
 pub type Status = c_int;
+/// `PMIX_SUCCESS`.
 pub const SUCCESS: Status = 0;
 /// The operation is complete, and its callback will not be called.
 pub const OPERATION_SUCCEEDED: Status = -157;
@@ -15,6 +17,7 @@ const INFO: u16 = 24;
 const DATA_ARRAY: u16 = 39;
 const PROC_RANK: u16 = 40;
 
+/// `pmix_op_cbfunc_t`.
 pub type Done = Option<unsafe extern "C" fn(Status, *mut c_void)>;
 
 /// `pmix_proc_t`.
@@ -25,10 +28,12 @@ pub struct Proc {
 }
 
 impl Proc {
+    /// `rank` of the job with this name.
     pub fn new(namespace: &str, rank: u32) -> Self {
         Self { namespace: padded(namespace), rank }
     }
 
+    /// The job's name, without its padding.
     pub fn namespace(&self) -> &[u8] {
         CStr::from_bytes_until_nul(&self.namespace).map_or(&[], CStr::to_bytes)
     }
@@ -77,18 +82,22 @@ pub struct Infos {
 }
 
 impl Infos {
+    /// Adds a `bool`.
     pub fn flag(self, key: &str, value: bool) -> Self {
         self.with(key, BOOL, value.into())
     }
 
+    /// Adds a `uint16_t`.
     pub fn short(self, key: &str, value: u16) -> Self {
         self.with(key, UINT16, value.into())
     }
 
+    /// Adds a `uint32_t`.
     pub fn number(self, key: &str, value: u32) -> Self {
         self.with(key, UINT32, value as usize)
     }
 
+    /// Adds a `pmix_rank_t`.
     pub fn rank(self, key: &str, value: u32) -> Self {
         self.with(key, PROC_RANK, value as usize)
     }
@@ -101,16 +110,19 @@ impl Infos {
         self.with(key, STRING, address)
     }
 
+    /// Adds `inner` as one item.
     pub fn array(mut self, key: &str, inner: Infos) -> Self {
         self.arrays.push((Box::new(DataArray { kind: INFO, length: inner.len(), items: inner.as_ptr() }), inner));
         let address = self.arrays.last().map_or(0, |(array, _)| (&raw const **array).expose_provenance());
         self.with(key, DATA_ARRAY, address)
     }
 
+    /// The first item, valid until the array changes.
     pub fn as_ptr(&self) -> *const Info {
         self.items.as_ptr()
     }
 
+    /// How many items it has.
     pub fn len(&self) -> usize {
         self.items.len()
     }
