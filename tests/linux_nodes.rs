@@ -93,6 +93,27 @@ fn a_killed_mpi_job_leaves_no_shared_memory_file() {
     }
 }
 
+/// MPICH 5, which Debian lacks, names its shared memory after the job. This rank does the same.
+#[test]
+fn files_named_after_the_job_are_its_own_and_are_removed() {
+    const ASK: &str = "echo cmd=get_my_kvsname >&3; head -n 1 <&3; exec sleep 600";
+    let mut jobs = [(); 2].map(|()| Yod::new("-os linux sh -c").arg(ASK).spawn());
+    let files = jobs.each_mut().map(|job| {
+        let answer = job.wait_for("\n", 1);
+        let [prefix, _] = pmi::shared_memory_prefixes(answer.trim_end().rsplit_once("kvsname=").unwrap().1);
+        let file = format!("{}0", prefix.display());
+        fs::File::create_new(&file).unwrap();
+        file
+    });
+    for (job, file) in jobs.into_iter().zip(files) {
+        assert!(Path::new(&file).exists());
+        job.signal(Signal::KILL);
+        wait_until("the file has gone", || !Path::new(&file).exists());
+    }
+    // This is what MPICH 5.0.2 was seen to make of that name.
+    assert_eq!(pmi::shared_memory_prefixes("catamount")[0], Path::new("/dev/shm/mpich_shm_a3c53823_"));
+}
+
 #[test]
 fn a_program_that_linux_cannot_execute_is_named_once() {
     let yod = Yod::new("-os linux -sz 2 app").executable("app", fs::read(c("rank")).unwrap());

@@ -45,6 +45,8 @@ pub struct Settings {
     pub smartmap: bool,
     /// Directories to remove at the end, since whoever made them may have been killed.
     pub scratch: Vec<Bytes>,
+    /// Files whose paths start with one of these are removed at the end too.
+    pub litter: Vec<Bytes>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

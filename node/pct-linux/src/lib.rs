@@ -4,6 +4,7 @@
 //! over the process's signals and children, and leaves nothing of a job behind when it returns.
 
 mod children;
+mod cleanup;
 pub mod handover;
 mod heap;
 mod ranks;

@@ -1,18 +1,13 @@
 //! A node's ranks, as Linux processes.
 
-use crate::children;
 use crate::handover::{Descriptors, Settings};
 use crate::heap::{self, SharedHeap};
 use crate::spawn::{self, Leader};
+use crate::{children, cleanup};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 use wire::ending::{Ending, RankEnd, Usage};
 use wire::job::Job;
 use wire::smartmap::{self, WITHOUT_PROCESS_VM};
@@ -134,21 +129,7 @@ impl Drop for Ranks {
     fn drop(&mut self) {
         self.finish();
         // Other nodes share these. The last to get here does so when no rank is left to write more.
-        self.settings.scratch.iter().for_each(|directory| remove(OsStr::from_bytes(directory).as_ref()));
-    }
-}
-
-/// Removes a tree, even if ranks left directories in it that their owner may not read or write.
-fn remove(root: &Path) {
-    if fs::remove_dir_all(root).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
-        let mut directories = vec![root.to_owned()];
-        while let Some(directory) = directories.pop() {
-            _ = fs::set_permissions(&directory, fs::Permissions::from_mode(0o700));
-            let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-            directories.extend(
-                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
-            );
-        }
-        _ = fs::remove_dir_all(root);
+        self.settings.scratch.iter().for_each(|directory| cleanup::remove_tree(directory));
+        self.settings.litter.iter().for_each(|prefix| cleanup::remove_files(prefix));
     }
 }

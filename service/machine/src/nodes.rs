@@ -38,6 +38,8 @@ pub enum System {
         smartmap: bool,
         /// Directories that the nodes remove when they stop.
         scratch: Vec<PathBuf>,
+        /// They also remove the files whose paths start with one of these.
+        litter: Vec<PathBuf>,
     },
 }
 
@@ -73,11 +75,12 @@ impl Machine {
             let socket = machine.network.attach(node.nid)?;
             let launch = match system {
                 System::Qk(qemu) => qemu.launch(node, key, crowded, socket)?,
-                &System::Linux { smartmap, ref scratch } => {
+                &System::Linux { smartmap, ref scratch, ref litter } => {
                     let Node { nid, cores, memory } = node;
                     let cpus = cpus.as_mut().map(|cpus| cpus.take(cores as usize).collect());
-                    let scratch = scratch.iter().map(|path| path.as_os_str().as_bytes().to_vec().into()).collect();
-                    let settings = Settings { nid, key, cores, cpus, memory, crowded, smartmap, scratch };
+                    let bytes = |path: &PathBuf| path.as_os_str().as_bytes().to_vec().into();
+                    let [scratch, litter] = [scratch, litter].map(|paths| paths.iter().map(bytes).collect());
+                    let settings = Settings { nid, key, cores, cpus, memory, crowded, smartmap, scratch, litter };
                     let (sender, handover) = handover::Sender::new(settings)?;
                     machine.handovers.insert(nid, sender);
                     linux::launch(socket, handover)

@@ -29,6 +29,8 @@ pub enum System {
 /// What MPI's start-up depends on.
 #[derive(Debug, Clone)]
 pub struct Job {
+    /// One word that no other job on the host has, and that is no secret: see [`shared_memory_prefixes`].
+    pub name: String,
     /// Which rank runs where.
     pub map: RankMap,
     /// The ranks' `TMPDIR`. For [`System::Linux`], the server makes a directory in it for each node; whoever removes
@@ -94,7 +96,8 @@ impl Server {
         let on_event: Handler = Arc::new(on_event);
         tuning::prepare(job).map_err(Error::while_trying_to("make a directory"))?;
         let pmix = pmix::Server::start(job, on_event.clone()).map_err(Error::while_trying_to("listen on loopback"))?;
-        let pmi1 = pmi1::Server::start(&job.map, on_event).map_err(Error::while_trying_to("make a socket a rank"))?;
+        let pmi1 = pmi1::Server::start(&job.name, &job.map, on_event)
+            .map_err(Error::while_trying_to("make a socket a rank"))?;
         Ok(Self { pmi1, pmix, defaults: tuning::defaults(job) })
     }
 
@@ -126,6 +129,15 @@ impl Server {
     pub fn smartmap(&self, rank: Rank) -> Option<wire::smartmap::MpiReport> {
         self.pmi1.smartmap.report(rank)
     }
+}
+
+/// What the paths start with of the files that MPICH 5 makes for the job called `name`.
+///
+/// It removes them only in `MPI_Finalize`, and no variable moves them into the scratch directory. It names them by
+/// the FNV-1a hash of the job's name, so two jobs of one name would share their memory.
+pub fn shared_memory_prefixes(name: &str) -> [PathBuf; 2] {
+    let hash = name.bytes().fold(0x811c_9dc5u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    ["shm", "vci"].map(|kind| format!("/dev/shm/mpich_{kind}_{hash:x}_").into())
 }
 
 /// Whether `name` would lead a rank to the launcher that started yod itself. Ranks must not inherit such a variable.

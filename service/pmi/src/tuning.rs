@@ -156,7 +156,14 @@ mod tests {
 
     fn job(system: System, nodes: u32) -> Job {
         let map = vec![Run { first: Nid(0), nodes, ranks_a_node: 2, program: 0 }].try_into().unwrap();
-        Job { map, scratch: "/scratch".into(), system, provider_directory: "/lib".into(), crowded: true }
+        Job {
+            name: "job".into(),
+            map,
+            scratch: "/scratch".into(),
+            system,
+            provider_directory: "/lib".into(),
+            crowded: true,
+        }
     }
 
     #[test]

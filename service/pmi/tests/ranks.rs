@@ -33,6 +33,7 @@ impl Launch {
         let run = |first, ranks_a_node, program| Run { first: Nid(first), nodes: 1, ranks_a_node, program };
         let map = vec![run(5, 2, 0), run(2, 1, 1)].try_into().unwrap();
         let job = Job {
+            name: scratch.path().file_name().unwrap().display().to_string(),
             map,
             scratch: scratch.path().into(),
             system: System::Linux,

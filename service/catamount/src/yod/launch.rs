@@ -48,13 +48,14 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
     signals::listen(move |signal| inbox.signal(signal)).cannot("listen for signals")?;
 
     let token = u64::from_ne_bytes(host::random().cannot("get random numbers")?);
-    let scratch = Scratch::name(options.system(), token);
+    let scratch = Scratch::new(options.system(), token);
     let (machine, accel) = boot(options, &nodes, &scratch, &driver)?;
     let environment = Environment::of_user(options);
     let check = program.check_libraries(&environment);
     scratch.create()?;
     let libraries = image::unpack_libraries().cannot("unpack the ranks' libraries")?;
     let pmi_job = pmi::Job {
+        name: scratch.name.clone(),
         map: plan.map.clone(),
         scratch: scratch.shared_memory.clone(),
         system: if options.system() == System::Qk { pmi::System::Qk } else { pmi::System::Linux },
@@ -108,7 +109,11 @@ fn boot(
     let accel = (options.system() == System::Qk).then(|| chosen.unwrap_or_else(Accel::best));
     let system = match accel {
         Some(accel) => machine::System::Qk(Qemu::find(image::QK, accel).map_err(Error::launcher)?),
-        None => machine::System::Linux { smartmap: options.uses_smartmap(), scratch: scratch.on_host() },
+        None => machine::System::Linux {
+            smartmap: options.uses_smartmap(),
+            scratch: scratch.on_host(),
+            litter: pmi::shared_memory_prefixes(&scratch.name).into(),
+        },
     };
     let inbox = driver.inbox();
     let machine = Machine::boot(&system, nodes, faults, move |event| inbox.machine(event)).cannot("boot the nodes")?;

@@ -10,6 +10,8 @@ use std::path::{self, Path, PathBuf};
 /// Where a job's temporary files go. Dropping it removes those that are on this host.
 #[derive(Debug)]
 pub struct Scratch {
+    /// The job's name, which is also that of each directory.
+    pub name: String,
     /// The ranks' `TMPDIR`.
     pub files: PathBuf,
     /// For files that MPI maps into several ranks, which must not be on a disk or a network.
@@ -19,7 +21,7 @@ pub struct Scratch {
 
 impl Scratch {
     /// Names the directories after `token`, a random number, without making them.
-    pub fn name(system: System, token: u64) -> Self {
+    pub fn new(system: System, token: u64) -> Self {
         let first_writable = |places: &[&Path]| {
             let is_writable = |place: &PathBuf| place.is_dir() && access(place, Access::WRITE_OK).is_ok();
             let mut places = places.iter().filter_map(|place| path::absolute(place).ok());
@@ -34,7 +36,7 @@ impl Scratch {
                 (files.join(&name), first_writable(&[Path::new("/dev/shm"), &files]).join(&name))
             }
         };
-        Self { files, shared_memory, system }
+        Self { name, files, shared_memory, system }
     }
 
     /// Those of the directories that are on this host.

@@ -32,7 +32,7 @@ pub struct Server {
 
 impl Server {
     /// Makes the sockets and starts the thread.
-    pub fn start(map: &RankMap, on_event: Handler) -> io::Result<Self> {
+    pub fn start(name: &str, map: &RankMap, on_event: Handler) -> io::Result<Self> {
         let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let watched_pair = |data| -> io::Result<_> {
             let (ours, theirs) = UnixStream::pair()?;
@@ -46,8 +46,13 @@ impl Server {
             connections.push(Connection { socket, unread: Vec::new() });
             sockets.push(Some(theirs.into()));
         }
-        let service =
-            Service { poller, _stopped: stopped, connections, protocol: Protocol::new(map.clone()), on_event };
+        let service = Service {
+            poller,
+            _stopped: stopped,
+            connections,
+            protocol: Protocol::new(name.into(), map.clone()),
+            on_event,
+        };
         let smartmap = service.protocol.smartmap.clone();
         let thread = thread::Builder::new().name("pmi1".into()).spawn(|| service.run())?;
         Ok(Self { sockets: Mutex::new(sockets), size: map.size(), smartmap, running: Some((stop, thread)) })

@@ -31,10 +31,9 @@ pub struct Protocol {
 
 impl Protocol {
     /// The state before the first request.
-    pub fn new(map: RankMap) -> Self {
+    pub fn new(name: String, map: RankMap) -> Self {
         let values = HashMap::from([("PMI_process_mapping".to_owned(), process_mapping(&map))]);
         let smartmap = Arc::new(Roll::new(map.size()));
-        let name = format!("catamount-{:016x}", crate::random());
         Self { name, map, values, names: HashMap::new(), in_barrier: BTreeSet::new(), smartmap }
     }
 
@@ -135,7 +134,7 @@ mod tests {
     /// Five ranks on nodes 7, 3 and 0; the last runs a second program.
     fn protocol() -> Protocol {
         let run = |first, ranks_a_node, program| Run { first: Nid(first), nodes: 1, ranks_a_node, program };
-        Protocol::new(vec![run(7, 2, 0), run(3, 2, 0), run(0, 1, 1)].try_into().unwrap())
+        Protocol::new("catamount".into(), vec![run(7, 2, 0), run(3, 2, 0), run(0, 1, 1)].try_into().unwrap())
     }
 
     fn ask(protocol: &mut Protocol, rank: u32, line: &str) -> String {
@@ -153,8 +152,8 @@ mod tests {
     }
 
     #[test]
-    fn no_two_jobs_have_one_name() {
-        assert_ne!(ask(&mut protocol(), 0, "cmd=get_my_kvsname"), ask(&mut protocol(), 0, "cmd=get_my_kvsname"));
+    fn ranks_learn_the_name_of_their_job() {
+        assert_eq!(ask(&mut protocol(), 0, "cmd=get_my_kvsname"), "cmd=my_kvsname rc=0 kvsname=catamount");
     }
 
     #[test]
