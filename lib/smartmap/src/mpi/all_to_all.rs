@@ -22,8 +22,23 @@ impl Communicator {
     ///
     /// # Safety
     /// The arguments are the program's.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn all_to_all(&mut self, session: &Session, send: Argument, receive: Argument) -> Outcome {
+        // SAFETY: the caller's promise. Both ways make the same call of the team, so ranks may differ in theirs.
+        unsafe {
+            if let (None, Some(len)) = (&self.spread, receive.plain_len(session, self.size))
+                && send.plain_len(session, self.size) == Some(len)
+            {
+                let [sent, received] = [send.address, receive.address].map(|row| Span::new(row, len * self.size));
+                self.team.all_to_all(sent, received, len);
+                return Ok(());
+            }
+            self.any_all_to_all(session, send, receive)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn any_all_to_all(&mut self, session: &Session, send: Argument, receive: Argument) -> Outcome {
         let mpi = &session.mpi;
         // SAFETY: the caller's promise.
         unsafe {

@@ -101,6 +101,16 @@ impl Argument {
         Self { address, counts: Counts::Equal(count.into()), displacements: None, datatype }
     }
 
+    /// The length of each of its `blocks`, in the usual case that needs no [`Buffer`]: equal blocks of a predefined
+    /// datatype, not in place, with some bytes in all but no more than an `int` can count.
+    #[inline(always)]
+    pub fn plain_len(&self, session: &Session, blocks: usize) -> Option<usize> {
+        let (mpi, Counts::Equal(count)) = (&session.mpi, self.counts) else { return None };
+        let len = u32::try_from(count).ok()? as usize * session.catalogue.size(mpi, self.datatype)?;
+        let is_memory = !self.address.is_null() && self.address != mpi.abi.in_place();
+        (is_memory && (1..=c_int::MAX as usize).contains(&len.checked_mul(blocks)?)).then_some(len)
+    }
+
     /// Blocks that each have their own count and place.
     #[inline]
     pub fn listed<T: Into<Integers>>(address: *mut u8, counts: T, displacements: T, datatype: Handle) -> Self {
@@ -152,7 +162,7 @@ impl Buffer {
     ///
     /// # Safety
     /// If MPI would find nothing wrong with the argument, its arrays and memory are there while this lasts.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn new(session: &Session, argument: Argument, blocks: usize) -> Outcome<Self> {
         let mpi = &session.mpi;
         // SAFETY: the caller's promise.

@@ -6,6 +6,7 @@ use super::buffer::{Argument, Buffer};
 use super::library::output;
 use super::{Failure, Outcome, Session, check, int};
 use crate::space::Token;
+use crate::span::Span;
 use crate::team::{Board, MAX_MEMBERS, Team};
 use std::collections::HashMap;
 use std::ffi::c_int;
@@ -162,9 +163,22 @@ impl Communicator {
     ///
     /// # Safety
     /// The arguments are the program's.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn broadcast(&mut self, session: &Session, buffer: Argument, root: c_int) -> Outcome {
-        let (mpi, root) = (&session.mpi, self.root(root)?);
+        let root = self.root(root)?;
+        // SAFETY: the caller's promise. Both ways make the same call of the team, so ranks may differ in theirs.
+        unsafe {
+            if let (None, Some(len)) = (&self.spread, buffer.plain_len(session, 1)) {
+                self.team.broadcast(root, Span::new(buffer.address, len));
+                return Ok(());
+            }
+            self.any_broadcast(session, buffer, root)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn any_broadcast(&mut self, session: &Session, buffer: Argument, root: usize) -> Outcome {
+        let mpi = &session.mpi;
         // SAFETY: the caller's promise.
         unsafe {
             let mut buffer = Buffer::new(session, buffer, 1)?;

@@ -75,6 +75,13 @@ impl Catalogue {
         Ok((kernel.ok_or(Failure::Declined)?, known.datatype.size))
     }
 
+    /// The size of a datatype, if it is in the catalogue.
+    #[inline]
+    pub fn size(&self, mpi: &Library, handle: Handle) -> Option<usize> {
+        let known = &self.known[self.place(mpi.abi.clean(handle))].datatype;
+        known.dense.then_some(known.size)
+    }
+
     /// Describes a datatype. The null one has size 0.
     ///
     /// # Safety
