@@ -67,7 +67,7 @@ impl Catalogue {
     }
 
     /// The kernel and the element's size for a reduction, unless it is one to leave to MPI.
-    #[inline]
+    #[inline(always)]
     pub fn kernel(&self, mpi: &Library, datatype: Handle, operation: Handle) -> Outcome<(Kernel, usize)> {
         let (known, operation) = (&self.known[self.place(mpi.abi.clean(datatype))], Some(mpi.abi.clean(operation)));
         let kernel =

@@ -29,7 +29,7 @@ struct Vector {
 
 impl Vector {
     /// The operand of `count` elements, for a rank that `receives` some of the result.
-    #[inline]
+    #[inline(always)]
     fn new(session: &Session, operands: Operands, count: usize, receives: bool) -> Outcome<Self> {
         let (kernel, element_size) = session.catalogue.kernel(&session.mpi, operands.datatype, operands.operation)?;
         let in_place = session.mpi.abi.in_place();
@@ -43,7 +43,7 @@ impl Vector {
     }
 
     /// Reduces within `team`, and puts the `wanted` elements at `target`.
-    #[inline]
+    #[inline(always)]
     unsafe fn reduce(&self, team: &mut Team, wanted: Range<usize>, target: *mut u8) {
         let wanted = wanted.start * self.element_size..wanted.end * self.element_size;
         // SAFETY: the caller answers for the buffers.
@@ -65,7 +65,7 @@ impl Communicator {
     ///
     /// # Safety
     /// The arguments are the program's.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn all_reduce(&mut self, session: &Session, operands: Operands, count: i64) -> Outcome {
         let (mpi, Operands { receive, datatype, operation, .. }) = (&session.mpi, operands);
         // SAFETY: the caller's promise.

@@ -169,7 +169,7 @@ impl Team {
     }
 
     /// Posts `bytes`, which can be read and fit a slot.
-    #[inline]
+    #[inline(always)]
     unsafe fn post_bytes(&mut self, bytes: Span) {
         let data = self.claim();
         // SAFETY: the caller's promise. Readers poll the first line, so it is written last and changes hands once.

@@ -74,7 +74,7 @@ impl Team {
     }
 
     /// Everyone posts, and whoever wants some of the result works it out.
-    #[inline]
+    #[inline(always)]
     unsafe fn reduce_directly(&mut self, Reduction { kernel, source, wanted, target }: &Reduction) {
         self.begin();
         // SAFETY: the caller's promise, and each peer posts as many bytes as we do.
@@ -214,7 +214,7 @@ struct Aligned([u8; BLOCK]);
 type Block = MaybeUninit<Aligned>;
 
 /// Combines `count` operands from left to right. With more than two, the result is at most a [`BLOCK`] long.
-#[inline]
+#[inline(always)]
 unsafe fn fold(kernel: Kernel, count: usize, operand: impl Fn(usize) -> *mut u8, result: Span) {
     debug_assert!(count <= 2 || result.len <= BLOCK);
     // SAFETY: the caller answers for the operands and the result, which may be one of them and so is written last.
