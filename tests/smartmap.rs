@@ -231,3 +231,60 @@ fn the_heap_has_the_pages_that_the_report_says() {
         }
     }
 }
+
+#[test]
+fn a_fork_copes_with_guard_pages_busy_streams_and_stacks_from_malloc() {
+    for library in Mpi::ALL {
+        let job = linux("-sz 2").arg(program(library, "heap")).args(["guards", "stacks", "streams", "discards"]).run();
+        assert_eq!(reports(&job)[0]["heap"]["heap"], "Shared");
+    }
+}
+
+#[test]
+fn a_rank_that_remaps_a_block_stops_lending_its_heap() {
+    for library in Mpi::ALL {
+        let job = linux("-v -sz 2").arg(program(library, "heap")).arg("remaps").run();
+        assert_all_fast(&job, 2);
+        assert_unavailable(&job, 0, "remapped");
+        assert_eq!(reports(&job)[1]["heap"]["heap"], "Shared");
+    }
+}
+
+#[test]
+fn a_collectives_own_memory_does_not_count_towards_the_heap() {
+    assert_all_fast(&linux("-sz 2 -heap 64M").arg(program(Mpi::Open, "heap")).arg("scratch").run(), 2);
+}
+
+#[test]
+fn a_program_may_reuse_the_launchers_descriptor() {
+    linux("-sz 2").arg(program(Mpi::Open, "heap")).arg("descriptor").run().assert_success();
+}
+
+#[test]
+fn a_killed_job_leaves_none_of_mpichs_shared_memory() {
+    let job = linux("-sz 1").arg(c("smartmap/segments")).run();
+    job.assert_failure(137, &["rank 0"]);
+    assert_eq!(job.stdout.lines().map(|path| std::fs::exists(path).unwrap()).collect::<Vec<_>>(), [false]);
+
+    // MPICH's own names are noted in the same way.
+    let script = linux("-sz 2 sh -c").arg(r#""$0" && ls "$YOD_SMARTMAP_SCRATCH""#);
+    let job = script.arg(program(Mpi::Mpich, "messages")).run();
+    assert!(job.assert_success().stdout.contains("mpich_"), "{job}");
+}
+
+#[test]
+fn a_host_that_refuses_the_nodes_file_is_named_as_the_cause() {
+    let script = r#"ulimit -f 1000000 && exec timeout -k 2 60 "$0" -os linux -v -sz 1 -heap 1G true"#;
+    let job = std::process::Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_yod")]).output().unwrap();
+    let said = String::from_utf8_lossy(&job.stderr);
+    assert!(job.status.success() && said.contains("ulimit -f") && !said.contains("statically"), "{said}");
+}
+
+#[test]
+fn cpp_has_the_fast_path_and_the_shared_heap() {
+    for compiler in ["mpicxx.openmpi", "mpicxx.mpich"] {
+        let job = linux("-sz 2").arg(compile(compiler, "tests/programs/smartmap/objects.cc", &["-std=c++17"])).run();
+        assert_all_fast(&job, 2);
+        assert_eq!(reports(&job)[0]["heap"]["heap"], "Shared");
+    }
+}

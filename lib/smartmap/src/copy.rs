@@ -56,7 +56,7 @@ fn span(vector: &iovec) -> Span {
 /// Copies, if `pid` is a peer and all of `remote` can be seen.
 unsafe fn copy(pid: pid_t, local: &[iovec], remote: &[iovec], direction: Direction) -> Option<usize> {
     let session = Session::get()?;
-    let window = session.window_of(pid)?;
+    let window = session.window_of(pid).filter(|window| !window.is_withdrawn())?;
     let seen = |vector| Some(Span::new(session.space.address(window.token(span(vector))?), vector.iov_len));
     if !remote.iter().all(|vector| seen(vector).is_some()) {
         return None;

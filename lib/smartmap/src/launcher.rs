@@ -1,12 +1,28 @@
 //! Requests to yod, over the rank's PMI-1 socket. MPI uses that socket only inside calls that these never overlap.
 
 use std::io::{self, ErrorKind};
+use std::sync::LazyLock;
 use wire::smartmap::{PMI_DESCRIPTOR, Request};
 
-/// Whether the socket is there. A wrapper may have closed it, or another launcher have put its own elsewhere.
+/// The socket as the program inherited it. A wrapper may have closed it, or another launcher have its own elsewhere.
+static INHERITED: LazyLock<Option<(u64, u64)>> = LazyLock::new(|| {
+    std::env::var("PMI_FD").is_ok_and(|number| number.parse() == Ok(PMI_DESCRIPTOR)).then(identity).flatten()
+});
+
+/// The descriptor's device and inode, if it is a socket.
+fn identity() -> Option<(u64, u64)> {
+    let status = crate::node::status(PMI_DESCRIPTOR)?;
+    (status.st_mode & libc::S_IFMT == libc::S_IFSOCK).then_some((status.st_dev, status.st_ino))
+}
+
+/// Notes which socket it is, before the program can close it and use the number for another.
+pub fn remember() {
+    LazyLock::force(&INHERITED);
+}
+
+/// Whether the socket is still there.
 pub fn is_present() -> bool {
-    std::env::var("PMI_FD").is_ok_and(|number| number.parse() == Ok(PMI_DESCRIPTOR))
-        && crate::node::status(PMI_DESCRIPTOR).is_some_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFSOCK)
+    INHERITED.is_some() && identity() == *INHERITED
 }
 
 /// Whether yod's answer is yes.
@@ -21,6 +37,9 @@ pub fn barrier() {
 }
 
 fn exchange(mut line: &[u8]) -> Option<String> {
+    if !is_present() {
+        return None;
+    }
     while !line.is_empty() {
         // SAFETY: it reads only `line`.
         let send = || unsafe { libc::send(PMI_DESCRIPTOR, line.as_ptr().cast(), line.len(), libc::MSG_NOSIGNAL) };

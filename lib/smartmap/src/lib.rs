@@ -11,6 +11,7 @@ mod heap;
 mod launcher;
 mod mpi;
 mod node;
+mod segments;
 mod space;
 mod span;
 mod symbols;
@@ -23,6 +24,8 @@ use std::ffi::c_char;
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
+    launcher::remember();
+    heap::prepare_for_forks();
     let Some(node) = node::Node::open() else { return };
     heap::start(node);
     // A program that loads MPI later, as Python does, gets its shared heap in `MPI_Init`.

@@ -3,7 +3,7 @@
 use crate::span::Span;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use wire::smartmap::{BOARDS_BYTES, LARGE_PAGE, Launch, VARIABLE, Word};
+use wire::smartmap::{BOARDS_BYTES, Heap, LARGE_PAGE, Launch, VARIABLE, Word};
 
 static NODE: OnceLock<Node> = OnceLock::new();
 
@@ -11,8 +11,8 @@ static NODE: OnceLock<Node> = OnceLock::new();
 pub struct Node {
     /// What the PCT said.
     pub launch: Launch,
-    /// The address of the rank's record.
-    record: usize,
+    /// The address of the ranks' records.
+    records: usize,
     mapping: OnceLock<Option<Mapping>>,
     /// Whether this is the child of a `fork` by the file's owner.
     disowned: AtomicBool,
@@ -36,9 +36,8 @@ impl Node {
         if !is_inherited(&launch) {
             return None;
         }
-        let records = launch.layout.record(launch.layout.ranks) as usize;
-        let record = map(&launch, 0, records, 0)? + launch.layout.record(launch.local) as usize;
-        let node = Self { launch, record, mapping: OnceLock::new(), disowned: AtomicBool::new(false) };
+        let records = map(&launch, 0, launch.layout.record(launch.layout.ranks) as usize, 0)?;
+        let node = Self { launch, records, mapping: OnceLock::new(), disowned: AtomicBool::new(false) };
         (!is_another_process(node.word(Word::Owner).load(Ordering::Acquire))).then(|| NODE.get_or_init(|| node))
     }
 
@@ -49,13 +48,31 @@ impl Node {
 
     /// A word of the rank's record.
     pub fn word(&self, word: Word) -> &AtomicU64 {
+        self.word_of(self.launch.local, word)
+    }
+
+    fn word_of(&self, local: u32, word: Word) -> &AtomicU64 {
+        assert!(local < self.launch.layout.ranks);
+        let record = self.records + self.launch.layout.record(local) as usize;
         // SAFETY: the record is aligned, stays mapped, and holds every `Word`.
-        unsafe { &*(self.record as *const AtomicU64).add(word as usize) }
+        unsafe { &*(record as *const AtomicU64).add(word as usize) }
+    }
+
+    /// Whether the rank whose heap starts at `offset` in the file has replaced any of its pages.
+    pub fn is_remapped(&self, offset: u64) -> bool {
+        let layout = self.launch.layout;
+        let local = (offset - layout.heap(0)).checked_div(layout.heap_bytes()).unwrap_or(0);
+        self.word_of(local as u32, Word::Heap).load(Ordering::Acquire) == Heap::Remapped as u64
+    }
+
+    /// Whether this is the child of a `fork` by the file's owner.
+    pub fn is_disowned(&self) -> bool {
+        self.disowned.load(Ordering::Relaxed)
     }
 
     /// Makes this process the one that uses the rank's boards and heap, unless a living one is, and maps the file.
     pub fn claim(&self) -> Option<Mapping> {
-        if self.disowned.load(Ordering::Relaxed) {
+        if self.is_disowned() {
             return None;
         }
         *self.mapping.get_or_init(|| {
@@ -105,16 +122,42 @@ impl Node {
         }
     }
 
-    /// In the child of a `fork`: gives up the parent's mapping, if it had one.
+    /// Copies `source` to `target` through the file, which has no guard pages, unless the program has closed that.
     ///
     /// # Safety
-    /// Nothing uses the mapping from now on.
-    pub unsafe fn disown(&self) {
+    /// `source` lies in the mapping, and `target` can be written and is no shorter.
+    pub unsafe fn read(&self, source: Span, target: Span) {
+        let mut done = 0;
+        if let Some(Some(mapping)) = self.mapping.get()
+            && is_inherited(&self.launch)
+        {
+            let (file, offset) = (libc::c_long::from(self.launch.descriptor), source.start as usize - mapping.base);
+            while done < source.len {
+                let (start, len) = (target.skip(done).start, source.len - done);
+                // SAFETY: the caller's promise. Unlike libc's `pread`, this cannot cancel the thread.
+                let count @ 1.. = (unsafe { libc::syscall(libc::SYS_pread64, file, start, len, offset + done) }) else {
+                    break;
+                };
+                done += count as usize;
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe { target.skip(done).fill_from(source.skip(done)) };
+    }
+
+    /// In the child of a `fork`: gives up the parent's mapping, if it had one, but for the part that is `kept`.
+    ///
+    /// # Safety
+    /// Nothing uses the rest of the mapping from now on.
+    pub unsafe fn disown(&self, kept: Option<Span>) {
         if let Some(Some(mapping)) = self.mapping.get()
             && !self.disowned.swap(true, Ordering::Relaxed)
         {
-            // SAFETY: the caller's promise. An MPI may have patched libc's `munmap` to take a lock that is held for good.
-            unsafe { libc::syscall(libc::SYS_munmap, mapping.base, mapping.len) };
+            let (offset, len) = kept.map_or((0, 0), |kept| (kept.start as usize - mapping.base, kept.len));
+            for part in [mapping.span().part(0, offset), mapping.span().skip(offset + len)] {
+                // SAFETY: the caller's promise. An MPI's patch of libc's `munmap` may take a lock that is held for good.
+                unsafe { libc::syscall(libc::SYS_munmap, part.start, part.len) };
+            }
         }
     }
 }

@@ -34,7 +34,13 @@ impl Window {
     /// The token for `span`, if all of it can be seen.
     pub fn token(&self, span: Span) -> Option<Token> {
         let start = span.start as usize;
-        (start >= self.start && start.checked_add(span.len)? <= self.end).then(|| self.shared_token(span.start))
+        (start >= self.start && start.checked_add(span.len)? <= self.end && !crate::heap::is_remapped())
+            .then(|| self.shared_token(span.start))
+    }
+
+    /// Whether its process has since replaced some of the pages, so that what is seen may be stale.
+    pub fn is_withdrawn(&self) -> bool {
+        crate::node::Node::get().is_some_and(|node| node.is_remapped(self.start.wrapping_add(self.shift) as u64))
     }
 
     /// The token for an address on a board, which peers can always see.

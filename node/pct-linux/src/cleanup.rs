@@ -5,10 +5,20 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::{fs, io};
+use wire::smartmap::{SEGMENT_DIRECTORY, SEGMENT_PREFIX};
+
+/// Removes a job's scratch directory, and the shared memory of MPICH's that `libsmartmap` has noted there.
+pub fn remove_scratch(root: &[u8]) {
+    let root = Path::new(OsStr::from_bytes(root));
+    let names = fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    for name in names.filter(|name| name.as_bytes().starts_with(SEGMENT_PREFIX.as_bytes())) {
+        _ = fs::remove_file(Path::new(SEGMENT_DIRECTORY).join(name));
+    }
+    remove_tree(root);
+}
 
 /// Removes a tree, even if ranks left directories in it that their owner may not read or write.
-pub(crate) fn remove_tree(root: &[u8]) {
-    let root = Path::new(OsStr::from_bytes(root));
+fn remove_tree(root: &Path) {
     if fs::remove_dir_all(root).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
         let mut directories = vec![root.to_owned()];
         while let Some(directory) = directories.pop() {

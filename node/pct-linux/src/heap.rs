@@ -7,10 +7,13 @@ use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use wire::job::Resources;
-use wire::smartmap::{HeapReport, Launch, Layout, RECORD_BYTES};
+use wire::smartmap::{Heap, HeapReport, Launch, Layout, RECORD_BYTES};
 
 /// The file's descriptor is at least this, out of the way of those that scripts use.
 pub(crate) const LOWEST_DESCRIPTOR: RawFd = 100;
+
+/// What is reported for each rank if the file could not be made.
+pub(crate) const NO_FILE: HeapReport = HeapReport { heap: Heap::NoFile, page_size: 4 << 10, refused_bytes: None };
 
 /// The file, whose descriptor every child inherits.
 #[derive(Debug)]

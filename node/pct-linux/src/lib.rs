@@ -11,6 +11,8 @@ mod ranks;
 mod spawn;
 pub mod topology;
 
+pub use cleanup::remove_scratch;
+
 use handover::Settings;
 use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 use pct::{Event, Kernel, Pct};

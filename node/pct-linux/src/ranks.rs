@@ -109,7 +109,10 @@ impl Ranks {
             (None, None) => Ending::Exited(status.code().unwrap_or_default() as u8),
         };
         let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-        let heap = self.heap.as_ref().and_then(|heap| heap.report(running.local));
+        let heap = match &self.heap {
+            Some(heap) => heap.report(running.local),
+            None => self.settings.smartmap.then_some(heap::NO_FILE),
+        };
         let usage = Usage {
             cores: running.cpus,
             elapsed: running.started.elapsed().as_nanos() as u64,
@@ -129,7 +132,7 @@ impl Drop for Ranks {
     fn drop(&mut self) {
         self.finish();
         // Other nodes share these. The last to get here does so when no rank is left to write more.
-        self.settings.scratch.iter().for_each(|directory| cleanup::remove_tree(directory));
+        self.settings.scratch.iter().for_each(|directory| cleanup::remove_scratch(directory));
         self.settings.litter.iter().for_each(|prefix| cleanup::remove_files(prefix));
     }
 }

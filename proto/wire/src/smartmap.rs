@@ -11,6 +11,15 @@ use serde::{Deserialize, Serialize};
 /// The variable that holds a rank's [`Launch`] on a Linux node.
 pub const VARIABLE: &str = "YOD_SMARTMAP_LAUNCH";
 
+/// The variable that names the job's scratch directory for shared memory, on a Linux node.
+pub const SCRATCH_VARIABLE: &str = "YOD_SMARTMAP_SCRATCH";
+
+/// Where MPICH makes its shared memory.
+pub const SEGMENT_DIRECTORY: &str = "/dev/shm";
+
+/// How its names begin. Such a file in a scratch directory means that its namesake there is the job's.
+pub const SEGMENT_PREFIX: &str = "mpich_";
+
 /// The descriptor that is a rank's PMI-1 socket.
 pub const PMI_DESCRIPTOR: i32 = 3;
 
@@ -151,6 +160,10 @@ pub enum Heap {
     OwnAllocator,
     /// Private memory, because the host limits address space or does not overcommit.
     Restricted,
+    /// Private memory, because the PCT could not make the node's file.
+    NoFile,
+    /// The shared heap, until the program mapped other pages over part of it.
+    Remapped,
 }
 
 /// What the library did for a rank's memory on a Linux node.
@@ -168,7 +181,7 @@ impl HeapReport {
     /// Reads the bytes at [`Layout::record`]. `None` means that the library was never loaded.
     pub fn from_record(record: &[u8; RECORD_BYTES]) -> Option<Self> {
         let word = |word: Word| u64::from_le_bytes(record.as_chunks().0[word as usize]);
-        let heaps = [Heap::Private, Heap::Shared, Heap::OwnAllocator, Heap::Restricted];
+        let heaps = [Heap::Private, Heap::Shared, Heap::OwnAllocator, Heap::Restricted, Heap::Remapped];
         Some(Self {
             heap: heaps.into_iter().find(|&heap| heap as u64 == word(Word::Heap))?,
             page_size: word(Word::PageSize),
@@ -258,6 +271,13 @@ pub fn missing_from_heap(report: Option<&HeapReport>, small_pages: bool) -> Vec<
     let heap = match report.heap {
         Heap::Private | Heap::Shared => None,
         Heap::OwnAllocator => return ["shared heap, large pages and -heap: the program has its own allocator"].into(),
+        Heap::NoFile => {
+            return [
+                "libsmartmap and -heap: the host refused the node's shared file (ulimit -f or -n, or no memfd_create)",
+            ]
+            .into();
+        }
+        Heap::Remapped => Some("shared heap: the program remapped memory that it had from malloc"),
         Heap::Restricted => Some("shared heap: address space is limited (ulimit -v, or vm.overcommit_memory=2)"),
     };
     let pages = (!small_pages && report.page_size < LARGE_PAGE)

@@ -14,6 +14,7 @@ mod shape;
 
 pub use linux::serve_if_node;
 pub use nodes::{Machine, Node, System};
+pub use pct_linux::remove_scratch;
 pub use qemu::{Accel, Image, Qemu};
 pub use shape::{Group, Shape, ShapeError};
 

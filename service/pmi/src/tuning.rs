@@ -140,6 +140,7 @@ fn choose(job: &Job, has_devices: bool) -> Vec<Variable> {
             let scratch = [job.scratch.as_os_str().as_bytes(), b"/"].concat();
             let directory = Value::Joined(vec![Part::Text(scratch.into()), Part::Hostname]);
             variables.extend(DIRECTORIES_OF_A_NODE.map(|name| Variable::new(name, directory.clone())));
+            variables.push(Variable::text(wire::smartmap::SCRATCH_VARIABLE, job.scratch.as_os_str().as_bytes()));
             // Omni-Path's library refuses to start without a key that the job's ranks share.
             let key = format!("{:016x}-{:016x}", crate::random(), crate::random());
             variables.push(Variable::text("OMPI_MCA_orte_precondition_transports", key));

@@ -1,14 +1,19 @@
 // The shared heap of a Linux node, as a program sees it. The arguments name the checks to run.
 #define _GNU_SOURCE
 #include "expect.h"
+#include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define MIB ((size_t)1 << 20)
@@ -112,6 +117,137 @@ static void forks(void) {
     pthread_join(thread, NULL);
 }
 
+enum { PAGE = 4096, READ_WRITE = PROT_READ | PROT_WRITE, OVER = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED };
+
+static char *paged(size_t size, char byte) { return opaque(memset(opaque(valloc(size)), byte, size)); }
+
+// The child has the block's contents, and its guard page too.
+static void guards(void) {
+    char *block = paged(MIB, 'g');
+    int ends[2];
+    EXPECT(pipe(ends) == 0 && mprotect(block, PAGE, PROT_NONE) == 0);
+    for (int turn = 0; turn < 2; turn++) {
+        pid_t child = turn ? _Fork() : fork();
+        if (child == 0) {
+            EXPECT(write(ends[1], block, 1) == -1 && errno == EFAULT);
+            EXPECT(mprotect(block, PAGE, READ_WRITE) == 0 && all(block, MIB, 'g'));
+            opaque(memset(block, 'c', MIB));
+            _exit(0);
+        }
+        expect_success(child);
+    }
+    EXPECT(mprotect(block, PAGE, READ_WRITE) == 0 && all(block, MIB, 'g'));
+    free(block), close(ends[0]), close(ends[1]);
+}
+
+static void *read_long_lines(void *file) {
+    while (!stop) {
+        char *line = NULL;
+        rewind(file);
+        EXPECT(getline(&line, &(size_t){0}, file) == (ssize_t)MIB);
+        free(line);
+    }
+    return NULL;
+}
+
+static void *flush_all(void *unused) {
+    while (!stop) fflush(NULL), sched_yield();
+    return unused;
+}
+
+// One thread allocates while it holds a stream, and another waits for that while it holds the list of streams.
+static void streams(void) {
+    pthread_t reader, flusher;
+    FILE *file = tmpfile();
+    stop = 0;
+    EXPECT(fwrite(filled(MIB, 's'), MIB, 1, file) == 1);
+    EXPECT(!pthread_create(&reader, NULL, read_long_lines, file) && !pthread_create(&flusher, NULL, flush_all, NULL));
+    for (int turn = 0; turn < 20; turn++) {
+        pid_t child = fork();
+        if (child == 0) _exit(fflush(stdout));
+        expect_success(child);
+    }
+    stop = 1;
+    pthread_join(reader, NULL), pthread_join(flusher, NULL);
+}
+
+static void *fork_here(void *unused) {
+    volatile char mark = 'p';
+    sigset_t blocked;
+    pid_t child = fork();
+    EXPECT(pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 && !sigismember(&blocked, SIGUSR1));
+    if (child == 0) mark = 'c', _exit(0);
+    expect_success(child);
+    EXPECT(mark == 'p');
+    return unused;
+}
+
+static void fork_in_context(void) { fork_here(NULL); }
+
+static void stacks(void) {
+    char *stack = paged(MIB, 0);
+    ucontext_t here, there;
+    EXPECT(getcontext(&there) == 0);
+    there.uc_stack = (stack_t){.ss_sp = stack, .ss_size = MIB}, there.uc_link = &here;
+    makecontext(&there, fork_in_context, 0);
+    EXPECT(swapcontext(&here, &there) == 0);
+
+    pthread_attr_t attributes;
+    pthread_t thread;
+    EXPECT(pthread_attr_init(&attributes) == 0 && pthread_attr_setstack(&attributes, stack, MIB) == 0);
+    EXPECT(pthread_create(&thread, &attributes, fork_here, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    free(stack);
+}
+
+static void discards(void) {
+    char *block = paged(MIB, 'd');
+    EXPECT(madvise(block + PAGE, MIB - 2 * PAGE, MADV_DONTNEED) == 0);
+    EXPECT(all(block, PAGE, 'd') && all(block + PAGE, MIB - 2 * PAGE, 0) && all(block + MIB - PAGE, PAGE, 'd'));
+    free(block);
+
+    // An MPI that patches these functions must find the C library's.
+    const char *names[] = {"mmap", "munmap", "mremap", "madvise"};
+    void *libc = dlopen("libc.so.6", RTLD_LAZY);
+    for (int i = 0; i < 4; i++) EXPECT(dlsym(RTLD_DEFAULT, names[i]) == dlsym(libc, names[i]));
+}
+
+// Rank 0 puts new pages in a block. Its peer and its child must see those, in a collective and in a message.
+static void remaps(void) {
+    int me = rank_in(MPI_COMM_WORLD);
+    char *block = paged(MIB, 'o'), *moved = paged(MIB, 'm'), *next = filled(MIB, 'n');
+    if (me == 0) {
+        EXPECT(munmap(block, PAGE) == 0 && mmap(block, MIB, READ_WRITE, OVER, -1, 0) == block);
+        moved = mremap(moved, MIB, 2 * MIB, MREMAP_MAYMOVE);
+        EXPECT(moved != MAP_FAILED && all(moved, MIB, 'm') && all(moved + MIB, MIB, 0));
+        memset(moved, 'x', 2 * MIB), memset(block, 'a', MIB);
+    }
+    MPI_Bcast(block, MIB, MPI_BYTE, 0, MPI_COMM_WORLD);
+    EXPECT(all(block, MIB, 'a') && all(next, MIB, 'n'));
+    memset(block, 'b' + me, MIB);
+    MPI_Sendrecv(block, MIB, MPI_BYTE, !me, 0, next, MIB, MPI_BYTE, !me, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    EXPECT(all(next, MIB, 'b' + !me));
+    pid_t child = fork();
+    if (child == 0) _exit(!all(block, MIB, 'b' + me));
+    expect_success(child);
+    free(block), free(next);
+    discards();
+}
+
+// With -heap 64M, which has no room for the packed copy of this buffer.
+static void scratch(void) {
+    MPI_Datatype spaced;
+    MPI_Type_vector(2, 15 * MIB, 15 * MIB + 1, MPI_BYTE, &spaced), MPI_Type_commit(&spaced);
+    char *block = filled(30 * MIB + 1, rank_in(MPI_COMM_WORLD));
+    EXPECT(MPI_Bcast(block, 1, spaced, 1, MPI_COMM_WORLD) == MPI_SUCCESS && all(block, 15 * MIB, 1));
+    free(block), MPI_Type_free(&spaced);
+}
+
+// The launcher's descriptor becomes a socket of the program's, on which a request would wait for ever.
+static void descriptor(void) {
+    int ends[2];
+    EXPECT(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && dup2(ends[0], 3) == 3);
+}
+
 // The child here is this same program, which has the library and links MPI, but must leave the rank's heap alone.
 static void children(void) {
     char *block = filled(4 * MIB, 'm');
@@ -157,6 +293,8 @@ int main(int argc, char **argv) {
     static const struct { const char *name; void (*run)(void); } checks[] = {
         {"contracts", contracts}, {"forks", forks}, {"children", children},
         {"sparse", sparse},       {"limit", limit}, {"pages", pages},
+        {"guards", guards},       {"streams", streams}, {"stacks", stacks}, {"discards", discards},
+        {"remaps", remaps},       {"scratch", scratch}, {"descriptor", descriptor},
     };
     char *early = filled(8 * MIB, 'e');
     if (!strcmp(argv[1], "child")) return 0;

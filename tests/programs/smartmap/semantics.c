@@ -96,6 +96,19 @@ static void communicators(void) {
     for (int i = 0; i < 140; i++) MPI_Comm_dup(WORLD, &many[i]), expect_sum(many[i], i);
     for (int i = 0; i < 140; i++) expect_sum(many[i], -i), MPI_Comm_free(&many[i]);
 
+    MPI_Comm grid, row, later;
+    MPI_Request request;
+    int shape[2] = {0, 0};
+    MPI_Dims_create(size, 2, shape);
+    MPI_Cart_create(WORLD, 2, shape, (int[]){1, 0}, 1, &grid);
+    MPI_Cart_sub(grid, (int[]){1, 0}, &row);
+    expect_sum(grid, 5), expect_sum(row, 6);
+    MPI_Comm_idup(grid, &later, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    expect_sum(later, 7), expect_sum(grid, 8);
+    MPI_Comm_free(&grid), expect_sum(later, 9);
+    MPI_Comm_free(&later), MPI_Comm_free(&row);
+
     MPI_Comm half, between, merged;
     int sum;
     MPI_Comm_split(WORLD, me == 0, me, &half);

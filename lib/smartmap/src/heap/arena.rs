@@ -120,8 +120,8 @@ impl Arena {
         self.blocks.get(&(block as usize - self.start)).copied()
     }
 
-    /// Frees `block`, if it is live.
-    pub fn release(&mut self, block: *mut u8) -> Option<()> {
+    /// Frees `block`, if it is live. Pages are given back only if they are all `still_ours`, and not the program's.
+    pub fn release(&mut self, block: *mut u8, still_ours: bool) -> Option<()> {
         let offset = block as usize - self.start;
         let block = offset..offset + self.blocks.remove(&offset)?;
         for frame in &mut self.frames[frames_of(&block)] {
@@ -129,7 +129,9 @@ impl Arena {
             self.idle += usize::from(frame.blocks == 0);
         }
         self.ranges.free_range(block);
-        self.trim();
+        if still_ours {
+            self.trim();
+        }
         Some(())
     }
 
@@ -157,15 +159,9 @@ impl Arena {
         (!self.retired).then(|| self.span(0..self.frames.len() * LARGE_PAGE))
     }
 
-    /// Copies every live block to the same offset in `copy`.
-    ///
-    /// # Safety
-    /// `copy` can be written, and is as long as [`Self::shared_extent`].
-    pub unsafe fn copy_to(&self, copy: Span) {
-        for live in self.ranges.allocated_ranges() {
-            // SAFETY: the caller's promise.
-            unsafe { copy.skip(live.start).fill_from(self.span(live)) };
-        }
+    /// The runs of live blocks.
+    pub fn live(&self) -> impl Iterator<Item = Span> {
+        self.ranges.allocated_ranges().map(|offsets| self.span(offsets))
     }
 
     /// Hands out no more blocks, now that the memory is a private copy.
@@ -219,7 +215,7 @@ mod tests {
             }
             for (block, size, mark) in live.drain((seed >> 40) % live.len()..) {
                 assert!(bytes(block, size).iter().step_by(509).all(|&byte| byte == mark));
-                assert_eq!(arena.release(block), Some(()));
+                assert_eq!(arena.release(block, true), Some(()));
             }
         }
     }
@@ -230,8 +226,8 @@ mod tests {
         let (block, _) = arena.allocate(15 << 20, 1).unwrap();
         assert!(arena.allocate(LARGE_PAGE, 1).is_none());
         bytes(block, 15 << 20).fill(1);
-        arena.release(block).unwrap();
-        assert_eq!(arena.release(block), None);
+        arena.release(block, true).unwrap();
+        assert_eq!(arena.release(block, true), None);
         assert_eq!(arena.allocate(15 << 20, 1).unwrap().1.len, 8 / IDLE_SHARE * LARGE_PAGE);
     }
 }

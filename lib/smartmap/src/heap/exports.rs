@@ -1,7 +1,4 @@
 //! The C library's functions that the shared heap replaces or amends. Each keeps glibc's contract.
-//!
-//! `madvise` is not among them, though `MADV_DONTNEED` does not zero a shared block. UCX would patch our definition
-//! in place of glibc's, and then miss the pages that glibc gives back.
 
 use super::{PAGE, Request, allocate, capacity, out_of_memory, release, resize};
 use crate::node::Node;

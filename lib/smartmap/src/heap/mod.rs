@@ -10,12 +10,17 @@
 mod arena;
 mod exports;
 mod fork;
+mod maps;
+mod remap;
+mod stacks;
 mod underlying;
 
 use crate::node::{Node, advise};
 use crate::span::Span;
 use crate::symbols::{self, Scope};
 use arena::{Arena, Pages};
+pub use fork::prepare as prepare_for_forks;
+pub use remap::is_remapped;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
@@ -141,6 +146,12 @@ fn in_arena(block: *mut u8) -> bool {
     (block as usize).wrapping_sub(ARENA_START.load(Relaxed)) < len
 }
 
+/// Whether the arena handed out `block`. Where the program has unmapped part of it, glibc may have put its own.
+#[inline]
+fn is_arenas(block: *mut u8) -> bool {
+    in_arena(block) && (!is_remapped() || arena().as_ref().is_some_and(|arena| arena.capacity(block).is_some()))
+}
+
 /// Whether a request can go straight to the underlying allocator.
 #[inline]
 fn is_ordinary(size: usize) -> bool {
@@ -177,10 +188,21 @@ unsafe fn release(block: *mut u8) {
     }
 }
 
+/// A block for the library's own use, or null. Peers can see it if it is large, and `-heap` does not count it.
+pub fn allocate_uncounted(size: usize) -> *mut u8 {
+    let shared = POLICY.get().and_then(|policy| policy.shared(Request::plain(size)));
+    // SAFETY: any size will do.
+    shared.unwrap_or_else(|| underlying().map_or_else(out_of_memory, |next| unsafe { (next.malloc)(size) }))
+}
+
+/// Frees `block`, and leaves what remains of `-heap` as it is.
+///
+/// # Safety
+/// It is null, or a live block from [`allocate`] or [`allocate_uncounted`].
 #[inline]
-unsafe fn release_uncounted(block: *mut u8) {
-    if in_arena(block) {
-        with_block(|arena| arena.release(block));
+pub unsafe fn release_uncounted(block: *mut u8) {
+    if is_arenas(block) {
+        with_block(|arena| arena.release(block, !is_remapped()));
     } else if let Some(next) = underlying() {
         // SAFETY: every other block is the underlying allocator's.
         unsafe { (next.free)(block) };
@@ -189,7 +211,7 @@ unsafe fn release_uncounted(block: *mut u8) {
 
 /// How many bytes `block`, which is null or came from [`allocate`], has room for.
 unsafe fn capacity(block: *mut u8) -> usize {
-    if in_arena(block) {
+    if is_arenas(block) {
         with_block(|arena| arena.capacity(block))
     } else {
         // SAFETY: every other block is the underlying allocator's.
@@ -212,7 +234,7 @@ unsafe fn resize(block: *mut u8, size: usize) -> *mut u8 {
     let Some(next) = underlying() else { return out_of_memory() };
     // SAFETY: the caller passes a live block, and each allocator is given only its own.
     unsafe {
-        let is_shared = in_arena(block);
+        let is_shared = is_arenas(block);
         let Some(policy) = POLICY.get().filter(|_| is_shared || !is_ordinary(size)) else {
             return (next.realloc)(block, size);
         };
@@ -265,7 +287,7 @@ impl Policy {
     /// A block from the arena, if it belongs there and there is room.
     fn shared(&self, request: Request) -> Option<*mut u8> {
         let can_align = request.alignment.is_power_of_two() && request.alignment <= LARGE_PAGE;
-        if !(LARGE_BLOCK..=GIANT_BLOCK).contains(&request.size) || !can_align {
+        if !(LARGE_BLOCK..=GIANT_BLOCK).contains(&request.size) || !can_align || is_remapped() {
             return None;
         }
         let mut guard = arena();

@@ -4,6 +4,7 @@ use super::abi::Handle;
 use super::datatype::Datatype;
 use super::library::{Library, output};
 use super::{Failure, Outcome, Session, check};
+use crate::heap;
 use crate::span::Span;
 use std::ffi::c_int;
 
@@ -118,22 +119,21 @@ impl Argument {
     }
 }
 
-/// Memory for the length of a call. It comes from `malloc`, so that if it is large the peers can see it.
+/// Memory for the length of a call. If it is large the peers can see it. `-heap` does not count it.
 pub struct Scratch(pub Span);
 
 impl Scratch {
     /// `len` bytes that hold nothing yet.
     pub fn new(len: usize) -> Outcome<Self> {
-        // SAFETY: any size will do.
-        let start = unsafe { libc::malloc(len.max(1)) };
-        if start.is_null() { Err(Failure::NoCopy) } else { Ok(Self(Span::new(start.cast(), len))) }
+        let start = heap::allocate_uncounted(len.max(1));
+        if start.is_null() { Err(Failure::NoCopy) } else { Ok(Self(Span::new(start, len))) }
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // SAFETY: it came from `malloc`.
-        unsafe { libc::free(self.0.start.cast()) }
+        // SAFETY: it came from `allocate_uncounted`.
+        unsafe { heap::release_uncounted(self.0.start) }
     }
 }
 

@@ -62,6 +62,14 @@ unsafe fn combine<T: Copy, const N: usize>(
     at
 }
 
+fn has_avx2() -> bool {
+    #[cfg(test)]
+    if tests::BASELINE.get() {
+        return false;
+    }
+    is_x86_feature_detected!("avx2")
+}
+
 macro_rules! kernel {
     ($element:ty, $operation:expr) => {{
         #[inline(always)]
@@ -78,7 +86,7 @@ macro_rules! kernel {
             // SAFETY: the caller's promise.
             unsafe { baseline(out, also, a, b, len) }
         }
-        Some(if is_x86_feature_detected!("avx2") { avx2 as Kernel } else { baseline as Kernel })
+        Some(if has_avx2() { avx2 as Kernel } else { baseline as Kernel })
     }};
 }
 
@@ -139,6 +147,40 @@ impl Operation {
             (Truth, _, Self::Or) | (Bits, _, Self::BitOr) => Self::BitOr.kernel(Unsigned, 1),
             (Truth, _, Self::Xor) | (Bits, _, Self::BitXor) => Self::BitXor.kernel(Unsigned, 1),
             _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Element::*, Operation::*, *};
+    use std::cell::Cell;
+
+    thread_local!(pub static BASELINE: Cell<bool> = const { Cell::new(false) });
+
+    #[test]
+    fn the_baseline_kernels_agree_with_the_chosen_ones() {
+        const LEN: usize = 3 * 64 + 16;
+        // Zeros and both signs, at an odd address. No byte makes a NaN, whose bits may depend on the operands' order.
+        let [a, b]: [[u8; LEN + 1]; 2] = [37, 101]
+            .map(|step| array::from_fn(|at| if at * step / 512 % 3 == 0 { 0 } else { (at * step) as u8 & 0xef }));
+        let run = |kernel: Kernel| {
+            let (mut out, mut also) = ([0; LEN], [0; LEN]);
+            // SAFETY: all four have `LEN` bytes.
+            unsafe { kernel(out.as_mut_ptr(), also.as_mut_ptr(), a[1..].as_ptr(), b[1..].as_ptr(), LEN) };
+            assert_eq!(out, also);
+            out
+        };
+        for operation in [Sum, Product, Max, Min, And, Or, Xor, BitAnd, BitOr, BitXor] {
+            for element in [Signed, Unsigned, Real, Complex, Truth, Bits] {
+                for size in [1, 2, 4, 8, 16] {
+                    let [baseline, chosen] = [true, false].map(|baseline| {
+                        BASELINE.set(baseline);
+                        operation.kernel(element, size).map(run)
+                    });
+                    assert_eq!(baseline, chosen, "{operation:?} of {element:?} in {size} bytes");
+                }
+            }
         }
     }
 }

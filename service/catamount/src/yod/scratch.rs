@@ -3,7 +3,7 @@
 use super::error::{Context, Error};
 use super::options::System;
 use rustix::fs::{Access, access};
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path, PathBuf};
 
@@ -58,6 +58,6 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        self.on_host().iter().for_each(|directory| _ = fs::remove_dir_all(directory));
+        self.on_host().iter().for_each(|directory| machine::remove_scratch(directory.as_os_str().as_encoded_bytes()));
     }
 }
