@@ -66,7 +66,8 @@ pub fn run() {
 
 fn measure(argument: &str) -> Vec<Row> {
     let mut last = String::new();
-    let times = medians(5, &CASES, |case| {
+    // Many rounds, since a virtual host may move its cores between caches from one run to the next.
+    let times = medians(15, &CASES, |case| {
         let start = |(launcher, mpi): (Launcher, Mpi)| launcher.start(mpi, format!("./timing-{mpi}"));
         last = output(case.map_or_else(|| command("./timing-bare", ""), start).arg(argument));
         last.lines().map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()

@@ -38,7 +38,7 @@ static struct note *next_note(void) { return &notes[bare_rank][(step + 1) % 2]; 
 static struct note *exchange(void) {
     struct note *mine = next_note(), *theirs = &notes[!bare_rank][++step % 2];
     atomic_store_explicit(&mine->step, step, memory_order_release);
-    while (atomic_load_explicit(&theirs->step, memory_order_acquire) != step) continue;
+    while (atomic_load_explicit(&theirs->step, memory_order_acquire) != step) __builtin_ia32_pause();
     return theirs;
 }
 
