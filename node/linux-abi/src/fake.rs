@@ -38,6 +38,7 @@ pub fn task() -> (Task, Arc<Kernel>) {
         scratch: Bytes::from("/scratch"),
         user: User::default(),
         resources: Resources { cores: 1, heap: None, stack: LARGE_PAGE, small_pages: false },
+        portals: Default::default(),
         iod: Nid::SERVICE,
         unix_time: 0,
     };

@@ -85,6 +85,7 @@ fn load(id: JobId, nodes: u32) -> Message {
         scratch: Default::default(),
         user: Default::default(),
         resources: Resources { cores: 1, heap: None, stack: 0, small_pages: false },
+        portals: Default::default(),
         iod: Nid::SERVICE,
         unix_time: 0,
     }))

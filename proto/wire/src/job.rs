@@ -25,6 +25,8 @@ pub struct Job {
     pub user: User,
     /// What each rank gets.
     pub resources: Resources,
+    /// Where Portals does its work.
+    pub portals: PortalsMode,
     /// The node whose iod serves forwarded calls.
     pub iod: Nid,
     /// The time of day at the launch, in nanoseconds since 1970.
@@ -88,6 +90,17 @@ pub struct Resources {
     pub stack: u64,
     /// Use 4 KB pages only.
     pub small_pages: bool,
+}
+
+/// Where Portals does its work.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PortalsMode {
+    /// On the ranks' own cores.
+    #[default]
+    Generic,
+    /// On the node's last core, if the ranks leave that free; on other nodes, as in generic mode.
+    Accelerated,
 }
 
 /// An environment variable.

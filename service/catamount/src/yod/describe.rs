@@ -79,6 +79,7 @@ impl Parts<'_> {
             scratch: bytes(&self.scratch.files),
             user: self.user,
             resources: resources(self.options),
+            portals: self.options.portals.unwrap_or_default(),
             iod: Nid::SERVICE,
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         };

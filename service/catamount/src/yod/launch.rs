@@ -11,7 +11,7 @@ use super::program::Program;
 use super::report::{self, Facts};
 use super::scratch::Scratch;
 use super::streams::Streams;
-use super::{say, signals, smartmap, verdict};
+use super::{portals, say, signals, smartmap, verdict};
 use crate::{image, units};
 use machine::network::Channel;
 use machine::{Accel, Machine, Node, Qemu, host};
@@ -50,6 +50,7 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
     let token = u64::from_ne_bytes(host::random().cannot("get random numbers")?);
     let scratch = Scratch::new(options.system(), token);
     let (machine, accel) = boot(options, &nodes, &scratch, &driver)?;
+    portals::notice(options, plan).into_iter().for_each(say);
     let environment = Environment::of_user(options);
     let check = program.check_libraries(&environment);
     scratch.create()?;

@@ -11,6 +11,7 @@ mod job;
 mod launch;
 mod options;
 mod plan;
+mod portals;
 mod program;
 mod report;
 mod scratch;
@@ -64,6 +65,7 @@ fn run() -> Result<u8, Error> {
         size: options.size.unwrap_or(Size::Ranks(1)),
         ranks_a_node: options.ranks_a_node,
         depth: options.depth.unwrap_or(1),
+        spare_cores: options.is_accelerated().into(),
         nodes: options.nodes.as_ref(),
     };
     let plan = Plan::new(wish, host).map_err(Error::launcher)?;

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, str};
 use wire::RankMap;
-use wire::job::Variable;
+use wire::job::{PortalsMode, Variable};
 
 /// The least that the C library can start on.
 const MIN_STACK: u64 = 64 << 10;
@@ -64,6 +64,9 @@ pub struct Options {
     /// Use 4 KB pages rather than 2 MB ones
     #[arg(long = "small_pages", alias = "small-pages")]
     pub small_pages: bool,
+    /// generic, or accelerated by a core of its own on each node; also YOD_PORTALS. On Linux, either has MPI use Portals
+    #[arg(long, value_name = "MODE", value_parser = super::portals::parse_mode)]
+    pub portals: Option<PortalsMode>,
     /// The fast path between the ranks of a node, on or off; also YOD_SMARTMAP [default: on]
     #[arg(long, value_name = "on|off", hide_possible_values = true, value_parser = parse_choice::<Switch>)]
     pub smartmap: Option<Switch>,
@@ -150,6 +153,7 @@ impl Options {
     pub fn add_environment(&mut self) -> Result<(), Error> {
         self.os = or_variable(self.os, "YOD_OS", parse_choice)?;
         self.smartmap = or_variable(self.smartmap, "YOD_SMARTMAP", parse_choice)?;
+        self.portals = or_variable(self.portals, "YOD_PORTALS", super::portals::parse_mode)?;
         self.time_limit = or_variable(self.time_limit, "YOD_TIME_LIMIT", parse_time)?;
         Ok(())
     }
@@ -157,6 +161,11 @@ impl Options {
     /// What the nodes run.
     pub fn system(&self) -> System {
         self.os.unwrap_or(System::Qk)
+    }
+
+    /// Whether Portals is to have a core of its own.
+    pub fn is_accelerated(&self) -> bool {
+        self.portals == Some(PortalsMode::Accelerated)
     }
 
     /// Whether ranks load libsmartmap.
@@ -330,6 +339,7 @@ mod tests {
             ("-VN0 a", "bad option -VN0: after -VN, give a whole number from 1 to 2147483647"),
             ("-mem 512 a", "bad value '512' for -mem: it must be at least 64 MiB"),
             ("-os dos a", "bad value 'dos' for -os: it must be qk or linux"),
+            ("-portals fast a", "bad value 'fast' for -portals: it must be generic or accelerated"),
             ("-setenv =1 a", "bad value '=1' for -setenv: give NAME=VALUE"),
         ] {
             assert_eq!(read(line).unwrap_err(), Error::launcher(message));

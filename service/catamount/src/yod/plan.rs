@@ -18,6 +18,8 @@ pub struct Wish<'a> {
     pub ranks_a_node: Option<u32>,
     /// Cores a rank.
     pub depth: u32,
+    /// Cores beyond its ranks' for each node that is made to fit.
+    pub spare_cores: u32,
     /// The nodes, or `None` for just those that the job needs.
     pub nodes: Option<&'a Shape>,
 }
@@ -52,7 +54,7 @@ impl Plan {
     pub fn new(wish: Wish<'_>, host: Host) -> Result<Self, String> {
         let ranks = match (wish.size, wish.nodes) {
             (Size::Ranks(ranks), _) => ranks,
-            (Size::All, None) => (host.cores / wish.depth).max(1),
+            (Size::All, None) => (host.cores.saturating_sub(wish.spare_cores) / wish.depth).max(1),
             (Size::All, Some(shape)) => capacity(shape, wish).clamp(1, RankMap::MAX_RANKS.into()) as u32,
         };
         let shape = match wish.nodes {
@@ -68,6 +70,12 @@ impl Plan {
     /// The cores of `rank`, which is one of `node`'s.
     pub fn cores(&self, node: NodeRanks, rank: Rank) -> Cores {
         Cores { first: Core((rank.0 - node.first.0) * self.depth), count: self.depth }
+    }
+
+    /// The nodes whose ranks take every core.
+    pub fn full_nodes(&self) -> impl Iterator<Item = Nid> {
+        let is_full = |node: &NodeRanks| self.shape.cores_of(node.nid) == Some(node.count * self.depth);
+        self.map.nodes().filter(is_full).map(|node| node.nid)
     }
 
     /// The nodes to boot, which are those that hold ranks, each with `memory` or else the default.
@@ -108,12 +116,13 @@ fn capacity(shape: &Shape, wish: Wish<'_>) -> u64 {
     shape.groups().map(|(_, group)| u64::from(group.count) * u64::from(holds(group))).sum()
 }
 
-/// Nodes with no core to spare.
+/// Nodes with only the spare cores that were asked for.
 fn just_enough(ranks: u32, wish: Wish<'_>) -> Result<Shape, String> {
     let each = wish.ranks_a_node.unwrap_or(ranks).min(ranks);
-    let cores = u64::from(each) * u64::from(wish.depth);
+    let cores = u64::from(each) * u64::from(wish.depth) + u64::from(wish.spare_cores);
     let cores = u32::try_from(cores).map_err(|_| format!("no node has the {cores} cores that the job needs"))?;
-    let groups = [Group { count: ranks / each, cores }, Group { count: 1, cores: ranks % each * wish.depth }];
+    let last = Group { count: (ranks % each).min(1), cores: ranks % each * wish.depth + wish.spare_cores };
+    let groups = [Group { count: ranks / each, cores }, last];
     Shape::new(groups).map_err(|error| format!("the job does not fit: {error}"))
 }
 
@@ -167,7 +176,7 @@ mod tests {
     fn plan(size: u32, ranks_a_node: u32, depth: u32, nodes: &str) -> Result<Plan, String> {
         let size = if size == 0 { Size::All } else { Size::Ranks(size) };
         let ranks_a_node = Some(ranks_a_node).filter(|&ranks| ranks > 0);
-        Plan::new(Wish { size, ranks_a_node, depth, nodes: nodes.parse().ok().as_ref() }, HOST)
+        Plan::new(Wish { size, ranks_a_node, depth, spare_cores: 0, nodes: nodes.parse().ok().as_ref() }, HOST)
     }
 
     /// Each node's id, cores and ranks.

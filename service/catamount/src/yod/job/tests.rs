@@ -26,6 +26,7 @@ impl Simulation {
             scratch: Default::default(),
             user: User::default(),
             resources: Resources { cores: 1, heap: None, stack: 0, small_pages: false },
+            portals: Default::default(),
             iod: Nid::SERVICE,
             unix_time: 0,
         };
