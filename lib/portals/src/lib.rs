@@ -7,6 +7,7 @@ mod api;
 mod backend;
 mod interface;
 mod queue;
+mod runtime;
 
 use core::ffi::c_int;
 

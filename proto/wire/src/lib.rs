@@ -13,6 +13,7 @@ mod ids;
 pub mod io;
 pub mod job;
 mod map;
+pub mod runtime;
 pub mod smartmap;
 
 pub use codec::{Bytes, DecodeError, MAX_MESSAGE, VERSION, decode, encode};

@@ -60,6 +60,8 @@ pub enum Event {
         /// The library's explanation, often empty.
         text: String,
     },
+    /// It took a step outside MPI.
+    Step(Rank, wire::runtime::Step),
     /// MPI cannot start or go on, for this reason, so the job must be ended.
     Failed(String),
 }

@@ -60,8 +60,10 @@ impl Launch {
         Self { ranks, events, _server: server, _scratch: scratch }
     }
 
+    /// The next event but for barriers, whose number is the MPI's own affair.
     fn next_event(&self) -> Event {
-        self.events.recv_timeout(LIMIT).expect("the ranks went quiet")
+        let mut events = std::iter::from_fn(|| self.events.recv_timeout(LIMIT).ok());
+        events.find(|event| !matches!(event, Event::Step(..))).expect("the ranks went quiet")
     }
 
     /// Takes the next three events, and checks that each rank caused one.

@@ -53,6 +53,7 @@ impl Inbox {
             pmi::Event::Initialised(rank) => Event::Initialised(rank),
             pmi::Event::Finalised(rank) => Event::Finalised(rank),
             pmi::Event::Aborted { rank, code, .. } => Event::Aborted(rank, code),
+            pmi::Event::Step(rank, step) => Event::Step(rank, step),
             pmi::Event::Failed(cause) => Event::MpiFailed(cause),
         });
     }

@@ -1,7 +1,7 @@
 //! The status and the one message that a failed job ends with.
 
 use super::error::{Error, errno_text, plain, status};
-use super::job::{BOOT_LIMIT, Failure, Record};
+use super::job::{BOOT_LIMIT, Departure, Failure, Record};
 use super::{signals, symbols};
 use crate::units::size;
 use wire::ending::{Ending, Fault, RankEnd};
@@ -26,6 +26,11 @@ pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
         Failure::NotInitialised(rank) => {
             of_rank(rank, status::FAILED, "exited without calling MPI_Init, where other ranks wait for it")
         }
+        Failure::Departed(_, Departure::GlobalExit(0)) => return None,
+        Failure::Departed(rank, how) => {
+            let (code, what) = departure(*how);
+            of_rank(rank, (code as u8).max(status::FAILED), &what)
+        }
         Failure::Mpi(cause) => Error::launcher(cause),
         Failure::Refused(nid, cause) => Error::launcher(format_args!("node {nid} cannot run the job: {cause}")),
         Failure::Down(nid, cause) => Error::launcher(format_args!("node {nid} failed: {cause}")),
@@ -48,6 +53,15 @@ pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
             Error::launcher(format_args!("cannot write the job's output: {}", errno_text(*errno)))
         }
     })
+}
+
+fn departure(how: Departure) -> (i32, String) {
+    match how {
+        Departure::BeforeBarrier => (0, "exited while other ranks wait for it at a barrier".into()),
+        Departure::WithinShmem => (0, "exited without calling shmem_finalize".into()),
+        Departure::GlobalExit(status) => (status, format!("called shmem_global_exit with status {status}")),
+        Departure::Abort(code) => (code, format!("called PMI_Abort with code {code}")),
+    }
 }
 
 fn ending(end: &RankEnd, record: &Record, stack: u64) -> (u8, String) {

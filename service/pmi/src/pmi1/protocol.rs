@@ -4,10 +4,8 @@ use super::smartmap::Roll;
 use crate::Event;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use wire::runtime::{MAX_KEY, MAX_NAME, MAX_VALUE, Step, field as word, map_word};
 use wire::{Rank, RankMap};
-
-const MAX_KEY: usize = 64;
-const MAX_VALUE: usize = 1024;
 
 /// What a request leads to. The event comes first.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -61,7 +59,7 @@ impl Protocol {
                 return Ok(Answer { event: Some(Event::Aborted { rank, code, text: String::new() }), replies: vec![] });
             }
             "barrier_in" => return Ok(self.enter_barrier(rank)),
-            "get_maxes" => format!("cmd=maxes rc=0 kvsname_max=256 keylen_max={MAX_KEY} vallen_max={MAX_VALUE}"),
+            "get_maxes" => format!("cmd=maxes rc=0 kvsname_max={MAX_NAME} keylen_max={MAX_KEY} vallen_max={MAX_VALUE}"),
             "get_appnum" => format!("cmd=appnum rc=0 appnum={}", self.map.node_of(rank).map_or(0, |node| node.program)),
             "get_universe_size" => format!("cmd=universe_size rc=0 size={}", self.map.size()),
             "get_my_kvsname" => format!("cmd=my_kvsname rc=0 kvsname={}", self.name),
@@ -90,6 +88,11 @@ impl Protocol {
                 Some(port) => format!("cmd=lookup_result rc=0 info=ok port={port}"),
                 None => "cmd=lookup_result rc=1 msg=service_not_found".to_owned(),
             },
+            "get_map" => format!("cmd=map rc=0 runs={}", map_word(&self.map)),
+            "step" => {
+                event = Some(Event::Step(rank, field("step")?.parse().map_err(|()| nonsense())?));
+                "cmd=step_result rc=0".to_owned()
+            }
             "smartmap" => {
                 let yes = self.smartmap.answer(rank, field("request")?.parse().map_err(|_| nonsense())?);
                 format!("cmd=smartmap_result rc={}", u8::from(!yes))
@@ -100,18 +103,13 @@ impl Protocol {
     }
 
     fn enter_barrier(&mut self, rank: Rank) -> Answer {
-        self.in_barrier.insert(rank);
+        let event = self.in_barrier.insert(rank).then_some(Event::Step(rank, Step::Barrier));
         if self.in_barrier.len() < self.map.size() as usize {
-            return Answer::default();
+            return Answer { event, replies: vec![] };
         }
         let ranks = std::mem::take(&mut self.in_barrier).into_iter();
-        Answer { event: None, replies: ranks.map(|rank| (rank, "cmd=barrier_out rc=0".to_owned())).collect() }
+        Answer { event, replies: ranks.map(|rank| (rank, "cmd=barrier_out rc=0".to_owned())).collect() }
     }
-}
-
-/// The value of the word `name=value`.
-fn word<'a>(line: &'a str, name: &str) -> Option<&'a str> {
-    line.split_ascii_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
 }
 
 /// Blocks of (first node, nodes, ranks a node) that cover every rank, because Intel MPI does not repeat a short list.

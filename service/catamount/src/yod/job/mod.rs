@@ -3,14 +3,19 @@
 //! It has no I/O and no clock: it takes events and the time, and returns what to do. Every phase but a healthy run,
 //! and the wait for a slow reader after one, has a deadline.
 
+mod peers;
 #[cfg(test)]
 mod tests;
 
+pub use peers::Departure;
+
+use peers::{Attendance, Peers};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use wire::control::Message;
 use wire::ending::{NodeReport, RankEnd};
 use wire::job::Job;
+use wire::runtime::Step;
 use wire::{JobId, Nid, Rank};
 
 /// How long nodes may take to boot. They need a second at most, unless the host is badly overloaded.
@@ -42,6 +47,8 @@ pub enum Event {
     Finalised(Rank),
     /// A rank has called `MPI_Abort` with this code.
     Aborted(Rank, i32),
+    /// A rank has taken a step outside MPI.
+    Step(Rank, Step),
     /// MPI cannot start or go on, for this reason.
     MpiFailed(String),
     /// yod has got a signal that it passes on.
@@ -76,6 +83,8 @@ pub enum Failure {
     NotFinalised(Rank),
     /// The rank returned 0 without `MPI_Init`, in which another waits for it.
     NotInitialised(Rank),
+    /// The rank ended the job from outside MPI.
+    Departed(Rank, Departure),
     /// MPI could not start or go on, for this reason.
     Mpi(String),
     /// The node cannot run its part, for this reason.
@@ -134,11 +143,9 @@ pub struct Progress {
     created: Duration,
     phase: Phase,
     deadline: Option<Duration>,
-    /// How many times each rank has started MPI, as a script may do more than once, and the most that any has.
-    starts: BTreeMap<Rank, u32>,
-    most_starts: u32,
-    /// Of the ranks that have left, the fewest starts and whose they were. That is fine until another makes more.
-    absent: Option<(u32, Rank)>,
+    /// The starts of MPI, of which a script may make several. Each waits for every rank.
+    starts: Attendance,
+    peers: Peers,
     record: Record,
     actions: Vec<Action>,
 }
@@ -155,9 +162,8 @@ impl Progress {
             created: now,
             phase: Phase::Booting(Box::new(job), nodes),
             deadline: Some(now + BOOT_LIMIT),
-            starts: BTreeMap::new(),
-            most_starts: 0,
-            absent: None,
+            starts: Attendance::default(),
+            peers: Peers::default(),
             record: Record::default(),
             actions: Vec::new(),
         }
@@ -200,10 +206,14 @@ impl Progress {
             }
             Event::Initialised(rank) => {
                 self.record.finalised.insert(rank, false);
-                let starts = self.starts.entry(rank).or_default();
-                *starts += 1;
-                self.most_starts = self.most_starts.max(*starts);
-                self.check_absent(now);
+                if let Some(absent) = self.starts.arrive(rank) {
+                    self.fail(Failure::NotInitialised(absent), now);
+                }
+            }
+            Event::Step(rank, step) => {
+                if let Some((rank, how)) = self.peers.step(rank, step) {
+                    self.fail(Failure::Departed(rank, how), now);
+                }
             }
             Event::Finalised(rank) => _ = self.record.finalised.insert(rank, true),
             Event::MpiFailed(cause) => self.fail(Failure::Mpi(cause), now),
@@ -255,25 +265,20 @@ impl Progress {
             self.enter(Phase::Ending, Some(now + END_LIMIT));
         }
         match self.record.finalised.get(&rank) {
+            _ if let Some(exit) = self.peers.global_exit(rank) => self.fail(Failure::Departed(rank, exit), now),
             _ if failed => self.fail(Failure::Ended(rank), now),
             Some(false) => self.fail(Failure::NotFinalised(rank), now),
             _ => {
-                let left = (self.starts.get(&rank).copied().unwrap_or(0), rank);
-                self.absent = self.absent.filter(|absent| absent.0 <= left.0).or(Some(left));
-                self.check_absent(now);
+                let departure = self.peers.leave(rank).map(|(rank, how)| Failure::Departed(rank, how));
+                if let Some(failure) = self.starts.leave(rank).map(Failure::NotInitialised).or(departure) {
+                    self.fail(failure, now);
+                }
             }
         }
     }
 
     fn all_ended(&self) -> bool {
         self.record.ends.len() == self.size as usize
-    }
-
-    /// `MPI_Init` waits for every rank, so it never returns once one has left.
-    fn check_absent(&mut self, now: Duration) {
-        if let Some((_, rank)) = self.absent.filter(|absent| absent.0 < self.most_starts) {
-            self.fail(Failure::NotInitialised(rank), now);
-        }
     }
 
     fn signal(&mut self, signal: u8, now: Duration) {
