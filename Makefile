@@ -3,6 +3,7 @@
 PREFIX ?= /usr/local
 CARGO ?= scripts/cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+PROGRAMS := $(basename $(notdir $(wildcard service/catamount/src/bin/*.rs)))
 YOD := $(TARGET)/release/yod
 
 .PHONY: all demo install test lint bench clean
@@ -18,7 +19,9 @@ demo:
 	$(YOD) -sz 4 -VN2 $(TARGET)/pi
 
 install: all
-	install -D -m 755 $(YOD) "$(DESTDIR)$(PREFIX)/bin/yod"
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix $(TARGET)/release/,$(PROGRAMS))
+	for name in oshc++ oshcxx oshfort; do ln -sf oshcc "$(DESTDIR)$(PREFIX)/bin/$$name"; done
+	$(TARGET)/release/oshcc --unpack="$(DESTDIR)$(PREFIX)"
 
 # Each whole-job test runs several cores of its own, so two at a time fill a small host.
 test: lint

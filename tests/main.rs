@@ -13,6 +13,7 @@ mod network;
 mod options;
 mod placement;
 mod portals;
+mod runtime;
 mod smartmap;
 mod streams;
 mod surroundings;

@@ -3,6 +3,7 @@
 //! They need other compiler flags than yod does, so a nested Cargo builds them in target directories of their own. The
 //! results go to `$OUT_DIR/node`.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -64,6 +65,12 @@ fn main() {
     for (_, file, _) in LIBRARIES {
         hash.write(&fs::read(build.output.join(file)).expect("the library has just been built"));
     }
+    let mut table = String::new();
+    for (name, path) in children(&build.workspace.join("lib")).flat_map(|library| files(&library.join("include"))) {
+        hash.write(&fs::read(&path).expect("a header is readable"));
+        table += &format!("({name:?}, include_bytes!({path:?})),\n");
+    }
+    fs::write(out_dir.join("headers.rs"), format!("[{table}]")).expect("OUT_DIR is writable");
     println!("cargo::rustc-env=CATAMOUNT_LIBRARIES_HASH={:016x}", hash.finish());
 }
 
@@ -107,6 +114,24 @@ impl Build {
             .env_remove("CARGO_BUILD_BUILD_DIR");
         (cargo, target_directory.join(TARGET).join(self.profile))
     }
+}
+
+/// What is in `directory`, in order. It may be absent.
+fn children(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(directory).into_iter().flatten();
+    entries.map(|entry| entry.expect("the checkout is readable").path()).collect::<BTreeSet<_>>().into_iter()
+}
+
+/// Each file below `directory`, with its path from there.
+fn files(directory: &Path) -> Vec<(PathBuf, PathBuf)> {
+    let below = |path: PathBuf| {
+        let name = PathBuf::from(path.file_name().expect("an entry has a name"));
+        match path.is_dir() {
+            true => files(&path).into_iter().map(|(rest, file)| (name.join(rest), file)).collect(),
+            false => vec![(name, path)],
+        }
+    };
+    children(directory).flat_map(below).collect()
 }
 
 fn run(command: &mut Command) {

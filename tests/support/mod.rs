@@ -8,6 +8,7 @@
 //! ```
 
 mod compile;
+pub mod kit;
 mod outcome;
 pub mod processes;
 mod yod;

@@ -22,17 +22,30 @@ pub const QK: machine::Image = machine::Image { kernel: built!("qk.elf"), pct: b
 /// The name of the library that is preloaded into ranks.
 pub const SMARTMAP: &str = "libsmartmap.so";
 
-static LIBRARIES: [(&str, &[u8]); 3] = [
+/// The libraries that ranks load, by name.
+pub static LIBRARIES: [(&str, &[u8]); 3] = [
     ("libportals.so", built!("libportals.so")),
     ("libcatamount-fi.so", built!("libcatamount-fi.so")),
     (SMARTMAP, built!("libsmartmap.so")),
 ];
 
+/// The headers of those libraries, by their paths under `include`.
+pub static HEADERS: &[(&str, &[u8])] = &include!(concat!(env!("OUT_DIR"), "/headers.rs"));
+
 /// Makes sure that the ranks' libraries are in a private directory named by their hash, and returns it.
 pub fn unpack_libraries() -> io::Result<PathBuf> {
+    unpack_anywhere(env!("CATAMOUNT_LIBRARIES_HASH"), &LIBRARIES)
+}
+
+/// Likewise for the headers.
+pub fn unpack_headers() -> io::Result<PathBuf> {
+    unpack_anywhere(concat!(env!("CATAMOUNT_LIBRARIES_HASH"), "/include"), HEADERS)
+}
+
+fn unpack_anywhere(name: &str, files: &[(&str, &[u8])]) -> io::Result<PathBuf> {
     let mut problems = Vec::new();
     for home in homes() {
-        match unpack(&home, env!("CATAMOUNT_LIBRARIES_HASH"), &LIBRARIES) {
+        match unpack(&home, name, files) {
             Ok(directory) => return Ok(directory),
             Err(error) => problems.push(format!("{}: {error}", home.display())),
         }
@@ -62,7 +75,7 @@ fn unpack(home: &Path, hash: &str, files: &[(&str, &[u8])]) -> io::Result<PathBu
     if home.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte)) {
         return Err(io::Error::other("LD_PRELOAD cannot hold a path with a space or a colon"));
     }
-    let create = |path| DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
     create(home)?;
     let found = home.symlink_metadata()?;
     if !found.is_dir() || found.uid() != geteuid().as_raw() || found.mode() & 0o022 != 0 {
@@ -74,11 +87,13 @@ fn unpack(home: &Path, hash: &str, files: &[(&str, &[u8])]) -> io::Result<PathBu
     let directory = home.join(hash);
     create(&directory)?;
     for (name, contents) in files {
+        let path = directory.join(name);
         // A cleaner of old files, or a crash of the host, can leave some missing or short.
-        if !fs::metadata(directory.join(name)).is_ok_and(|file| file.len() == contents.len() as u64) {
+        if !fs::metadata(&path).is_ok_and(|file| file.len() == contents.len() as u64) {
+            create(path.parent().unwrap_or(&directory))?;
             let mut draft = NamedTempFile::new_in(&directory)?;
             draft.write_all(contents)?;
-            draft.persist(directory.join(name))?;
+            draft.persist(path)?;
         }
     }
     Ok(directory)

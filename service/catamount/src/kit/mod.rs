@@ -1,0 +1,70 @@
+//! What programmers build against: the headers and libraries, and `oshcc`, which finds them.
+
+mod compiler;
+mod files;
+
+use compiler::Compiler;
+use files::Places;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+const HELP: &str = "\
+Usage: oshcc [compiler options] files...
+
+Compiles and links C, C++ or Fortran against Catamount's OpenSHMEM and Portals.
+
+  -show, --showme    Print the command rather than run it
+  --showme:compile   Print the options for compiling
+  --showme:link      Print the options for linking
+  --unpack=DIR       Write the headers, libraries and pkg-config files under DIR
+
+SHMEM_CC, SHMEM_CXX and SHMEM_FC name other compilers, such as mpicc.";
+
+/// Runs `oshcc` with this process's arguments.
+pub fn main() -> ExitCode {
+    let mut words = std::env::args_os();
+    let name = words.next().unwrap_or_default();
+    match run(&name, words.collect()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(message) => {
+            eprintln!("oshcc: {message}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(name: &OsStr, mut words: Vec<OsString>) -> Result<(), String> {
+    if words.is_empty() || words == ["--help"] || words == ["-help"] {
+        println!("{HELP}");
+        return Ok(());
+    }
+    if let Some(prefix) = words.iter().find_map(|word| word.as_bytes().strip_prefix(b"--unpack=")) {
+        let prefix = Path::new(OsStr::from_bytes(prefix));
+        return files::install(prefix).map_err(|error| format!("cannot write under {prefix:?}: {error}"));
+    }
+    let places = Places::find().map_err(|error| format!("cannot unpack the headers and libraries: {error}"))?;
+    let is_query = |word: &mut OsString| word.to_string_lossy().strip_prefix('-').is_some_and(is_query);
+    let query = words.extract_if(.., is_query).last();
+    let compiler = Compiler::choose(name, &words);
+    let shown = match query.as_ref().map(|query| query.to_string_lossy()) {
+        None => {
+            let command = compiler.command(&places, &words);
+            let error = Command::new(&command[0]).args(&command[1..]).exec();
+            return Err(format!("cannot run {:?}: {error}; {} names another", command[0], compiler.variable));
+        }
+        Some(query) if query.ends_with(":compile") => compiler.compile_flags(&places),
+        Some(query) if query.ends_with(":link") => compiler::link_flags(&places),
+        Some(_) => compiler.command(&places, &words),
+    };
+    let shown: Vec<_> = shown.iter().map(|word| word.to_string_lossy()).collect();
+    println!("{}", shlex::try_join(shown.iter().map(AsRef::as_ref)).map_err(|error| error.to_string())?);
+    Ok(())
+}
+
+/// Whether `option`, less its first dash, asks for words rather than a compilation.
+fn is_query(option: &str) -> bool {
+    ["show", "showme", "showme:compile", "showme:link"].contains(&option.trim_start_matches('-'))
+}
