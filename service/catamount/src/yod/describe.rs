@@ -2,8 +2,8 @@
 
 use super::environment::Environment;
 use super::error::{Context, Error};
-use super::options::{Options, System};
-use super::program::Program;
+use super::options::{Options, Subset, System};
+use super::program::Programs;
 use super::scratch::Scratch;
 use crate::image::{self, NODES_OWN};
 use crate::units;
@@ -48,7 +48,7 @@ pub struct Parts<'a> {
     /// Which rank runs where.
     pub map: &'a RankMap,
     /// What they run.
-    pub program: &'a Program,
+    pub programs: &'a Programs<'a>,
     /// The environment that the user chose.
     pub environment: Environment,
     /// Whom they run as.
@@ -68,12 +68,14 @@ impl Parts<'_> {
     pub fn into_job(mut self) -> Result<Job, Error> {
         let directory = self.directory()?;
         self.complete_environment();
-        let arguments = self.options.command.iter().map(|word| word.as_bytes());
+        let program = |(subset, path): (&Subset, &Path)| {
+            job::Program::new(bytes(path), subset.command.iter().map(|word| word.as_bytes()))
+        };
         let job = Job {
             id: JobId(std::process::id()),
             token: self.token,
             map: self.map.clone(),
-            programs: vec![job::Program::new(bytes(&self.program.path), arguments)],
+            programs: self.programs.iter().map(program).collect(),
             environment: self.environment.into_variables(),
             directory: bytes(directory),
             scratch: bytes(&self.scratch.files),
@@ -91,12 +93,12 @@ impl Parts<'_> {
         Ok(job)
     }
 
-    /// The current directory, if the ranks can find it and the program by their paths.
+    /// The current directory, if the ranks can find it and the programs by their paths.
     fn directory(&self) -> Result<PathBuf, Error> {
         let directory = std::env::current_dir().cannot("find the current directory")?;
         directory.join(".").metadata().cannot(format_args!("start the ranks in {directory:?}"))?;
-        let is_hidden = |path: &&PathBuf| self.options.system() == System::Qk && path.starts_with(NODES_OWN);
-        if let Some(path) = [&directory, &self.program.path].into_iter().find(is_hidden) {
+        let is_hidden = |path: &&Path| self.options.system() == System::Qk && path.starts_with(NODES_OWN);
+        if let Some(path) = self.programs.iter().map(|(_, path)| path).chain([&*directory]).find(is_hidden) {
             return Err(Error::launcher(format_args!("qk nodes have their own {NODES_OWN}, and cannot see {path:?}")));
         }
         Ok(directory)

@@ -7,7 +7,7 @@ use super::error::{Context, Error};
 use super::job::{Event, Progress};
 use super::options::{self, Options, System};
 use super::plan::{Host, Plan};
-use super::program::Program;
+use super::program::Programs;
 use super::report::{self, Facts};
 use super::scratch::Scratch;
 use super::streams::Streams;
@@ -39,7 +39,7 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
     let driver = Driver::new();
     let resources = describe::resources(options);
     let nodes = plan.nodes(options.memory, resources, host).map_err(Error::launcher)?;
-    let program = Program::find(&options.command[0])?;
+    let programs = Programs::find(&options.subsets)?;
     let create = |path| File::create(path).cannot(format_args!("write the report to {path:?}"));
     let report = options.report.as_ref().map(create).transpose()?;
     let user = describe::user()?;
@@ -52,7 +52,7 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
     let (machine, accel) = boot(options, &nodes, &scratch, &driver)?;
     portals::notice(options, plan).into_iter().for_each(say);
     let environment = Environment::of_user(options);
-    let check = program.check_libraries(&environment);
+    let check = programs.check_libraries(&environment);
     scratch.create()?;
     let libraries = image::unpack_libraries().cannot("unpack the ranks' libraries")?;
     let pmi_job = pmi::Job {
@@ -65,12 +65,12 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
     };
     let inbox = driver.inbox();
     let pmi = pmi::Server::start(&pmi_job, move |event| inbox.mpi(event)).map_err(Error::launcher)?;
-    let (map, program, scratch, libraries, pmi) = (&plan.map, &program, &scratch, &libraries, &pmi);
-    let job = Parts { options, map, program, environment, user, token, scratch, libraries, pmi }.into_job()?;
+    let (map, programs, scratch, libraries, pmi) = (&plan.map, &programs, &scratch, &libraries, &pmi);
+    let job = Parts { options, map, programs, environment, user, token, scratch, libraries, pmi }.into_job()?;
     check.finish()?;
     let streams = connect(options, &job, &machine, pmi, &driver).cannot("give the ranks their streams")?;
     if options.verbose {
-        say(format_args!("running {} as {}", program.path.display(), units::count(map.size(), "rank")));
+        say(format_args!("running {programs} as {}", units::count(map.size(), "rank")));
     }
 
     let end = driver.run(Progress::new(job, options.time_limit, driver.now()), &machine, streams);

@@ -23,8 +23,8 @@ mod verdict;
 
 use error::{Context, Error};
 use machine::host;
-use options::{Options, Request, Size, System};
-use plan::{Host, Plan, Wish};
+use options::{Options, Request, System};
+use plan::{Host, Plan};
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -49,11 +49,10 @@ pub fn main() -> ExitCode {
 
 /// Returns the status of a job that was started, and has had its message, or else why none was.
 fn run() -> Result<u8, Error> {
-    let mut options = match Options::read(std::env::args_os().skip(1))? {
+    let options = match Options::read(std::env::args_os().skip(1))? {
         Request::Run(options) => options,
         Request::Print(text) => return print(|out| out.write_all(text.as_bytes())),
     };
-    options.add_environment()?;
     let (available_memory, total_memory) = (host::available_memory(), host::total_memory());
     let (max_node_cores, memory_a_core) = match options.system() {
         System::Qk => (qk_abi::boot::MAX_CORES, QK_MEMORY_A_CORE),
@@ -61,20 +60,13 @@ fn run() -> Result<u8, Error> {
         System::Linux => (machine::MAX_LINUX_CORES, available_memory),
     };
     let host = Host { cores: host::cores(), max_node_cores, memory_a_core, available_memory, total_memory };
-    let wish = Wish {
-        size: options.size.unwrap_or(Size::Ranks(1)),
-        ranks_a_node: options.ranks_a_node,
-        depth: options.depth.unwrap_or(1),
-        spare_cores: options.is_accelerated().into(),
-        nodes: options.nodes.as_ref(),
-    };
-    let plan = Plan::new(wish, host).map_err(Error::launcher)?;
+    let plan = Plan::to_boot(options.wish(), options.nodes.as_ref(), host).map_err(Error::launcher)?;
     if options.dry_run { print(|out| list_ranks(&plan, &options, out)) } else { launch::run(&options, &plan, host) }
 }
 
 fn list_ranks(plan: &Plan, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    let program = options.command[0].display();
     for node in plan.map.nodes() {
+        let program = options.subsets[node.program as usize].command[0].display();
         for rank in node.ranks() {
             let Cores { first, count } = plan.cores(node, rank);
             let rest = if count > 1 { format!("-{}", first.0 + count - 1) } else { String::new() };

@@ -1,14 +1,16 @@
-//! Finding the program, and checking once on the host what would otherwise fail on every rank.
+//! Finding the programs, and checking once on the host what would otherwise fail on every rank.
 
 use super::environment::Environment;
 use super::error::{Error, plain, status};
+use super::options::Subset;
 use machine::host;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::read::{ReadCache, ReadRef};
 use object::{LittleEndian, pod};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -21,18 +23,59 @@ const HEAD: u64 = 256;
 /// How many scripts Linux follows to an interpreter.
 const MAX_SCRIPTS: u32 = 4;
 
+/// How many programs have their libraries checked, each by a process of its own.
+const MAX_CHECKS: usize = 64;
+
+/// The program of each subset.
+#[derive(Debug)]
+pub struct Programs<'a>(Vec<(&'a Subset, Program)>);
+
+impl<'a> Programs<'a> {
+    /// Finds them all.
+    pub fn find(subsets: &'a [Subset]) -> Result<Self, Error> {
+        let find = |subset: &'a Subset| match Program::find(&subset.command[0]) {
+            Ok(program) => Ok((subset, program)),
+            Err(error) => Err(Error::new(error.status, subset.blame(error.message))),
+        };
+        subsets.iter().map(find).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Each subset, with its program's absolute path.
+    pub fn iter(&self) -> impl Iterator<Item = (&Subset, &Path)> {
+        self.0.iter().map(|(subset, program)| (*subset, &*program.path))
+    }
+
+    /// Starts asking the dynamic loader whether it finds every library under `environment`. It runs none of their code.
+    pub fn check_libraries(&self, environment: &Environment) -> LibraryCheck<'_> {
+        let mut seen = BTreeSet::new();
+        let distinct = self.0.iter().filter(|(_, program)| seen.insert(&program.path)).take(MAX_CHECKS);
+        let started =
+            distinct.filter_map(|(subset, program)| Some((*subset, &*program.path, program.list(environment)?)));
+        LibraryCheck(started.collect())
+    }
+}
+
+impl Display for Programs<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0[..] {
+            [(_, only)] => only.path.display().fmt(f),
+            several => write!(f, "{} programs", several.len()),
+        }
+    }
+}
+
 /// A program that this user may execute, and that is a whole x86-64 ELF file or a script for one.
 #[derive(Debug)]
-pub struct Program {
+struct Program {
     /// Its absolute path.
-    pub path: PathBuf,
+    path: PathBuf,
     /// The ELF file that runs, and the dynamic loader that it names, if it names one.
     dynamic: Option<(PathBuf, PathBuf)>,
 }
 
 impl Program {
     /// Looks for `name` in the current directory and then, unless it has a slash, on `PATH`.
-    pub fn find(name: &OsStr) -> Result<Self, Error> {
+    fn find(name: &OsStr) -> Result<Self, Error> {
         let (name, searched) = (Path::new(name), !name.as_bytes().contains(&b'/'));
         let mut places = vec![name.to_owned()];
         if searched {
@@ -51,35 +94,32 @@ impl Program {
         Ok(Self { path: path::absolute(path).map_err(|error| unloadable(path, plain(error)))?, dynamic })
     }
 
-    /// Starts asking the dynamic loader whether it finds every library under `environment`. It runs none of their code.
-    pub fn check_libraries(&self, environment: &Environment) -> LibraryCheck<'_> {
-        let start = |(file, loader): &(PathBuf, PathBuf)| {
-            // Only these loaders are known to list rather than run. `$ORIGIN` needs the path that has no links.
-            let file = loader.file_name()?.as_bytes().starts_with(b"ld-linux").then(|| file.canonicalize())?.ok()?;
-            let mut list = Command::new(loader);
-            list.arg("--list").arg(file).env_clear().envs(environment.texts());
-            list.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().ok()
-        };
-        LibraryCheck { program: &self.path, loader: self.dynamic.as_ref().and_then(start) }
+    /// Starts its dynamic loader on a list of its libraries.
+    fn list(&self, environment: &Environment) -> Option<Child> {
+        let (file, loader) = self.dynamic.as_ref()?;
+        // Only these loaders are known to list rather than run. `$ORIGIN` needs the path that has no links.
+        let file = loader.file_name()?.as_bytes().starts_with(b"ld-linux").then(|| file.canonicalize())?.ok()?;
+        let mut list = Command::new(loader);
+        list.arg("--list").arg(file).env_clear().envs(environment.texts());
+        list.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().ok()
     }
 }
 
-/// A check of a program's libraries that is under way. If none can be made, the ranks will say what is wrong.
+/// Checks of programs' libraries that are under way. Where none can be made, the ranks will say what is wrong.
 #[derive(Debug)]
 #[must_use]
-pub struct LibraryCheck<'a> {
-    program: &'a Path,
-    loader: Option<Child>,
-}
+pub struct LibraryCheck<'a>(Vec<(&'a Subset, &'a Path, Child)>);
 
 impl LibraryCheck<'_> {
-    /// Waits for the answer.
+    /// Waits for the answers.
     pub fn finish(self) -> Result<(), Error> {
-        let output = self.loader.and_then(|loader| loader.wait_with_output().ok());
-        match output.and_then(|output| String::from_utf8_lossy(&output.stderr).lines().find_map(loader_complaint)) {
-            Some(cause) => Err(missing(format_args!("cannot run {}: {cause}", self.program.display()))),
-            None => Ok(()),
-        }
+        self.0.into_iter().try_for_each(|(subset, program, loader)| {
+            let output = loader.wait_with_output().ok();
+            match output.and_then(|output| String::from_utf8_lossy(&output.stderr).lines().find_map(loader_complaint)) {
+                Some(cause) => Err(missing(subset.blame(format_args!("cannot run {}: {cause}", program.display())))),
+                None => Ok(()),
+            }
+        })
     }
 }
 
