@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::{env, error};
 
 /// The variables that stand in for options.
-const VARIABLES: &[(&str, &str)] = &[("YOD_OS", "os"), ("YOD_PORTALS", "portals"), ("YOD_SMARTMAP", "smartmap"), ("YOD_TIME_LIMIT", "tlimit")];
+const VARIABLES: &[(&str, &str)] =
+    &[("YOD_OS", "os"), ("YOD_PORTALS", "portals"), ("YOD_SMARTMAP", "smartmap"), ("YOD_TIME_LIMIT", "tlimit")];
 
 /// The options that describe one job, and so have no default.
 const OF_ONE_JOB: [&str; 7] = ["sz", "list", "F", "dry-run", "report", "help", "version"];
@@ -64,12 +65,14 @@ impl Defaults {
     }
 
     fn add_line(&mut self, line: &[u8]) -> Result<(), String> {
-        let equals = line.iter().position(|&byte| byte == b'=').ok_or("a line is 'option = value', as in 'os = linux'")?;
+        let equals =
+            line.iter().position(|&byte| byte == b'=').ok_or("a line is 'option = value', as in 'os = linux'")?;
         let key = String::from_utf8_lossy(&line[..equals]);
         let key = key.trim().trim_start_matches('-');
         let value = text::words(&line[equals + 1..])?.join(" ".as_ref());
         let definition = Options::command();
-        let option = words::option_named(&definition, key).or_else(|| words::option_named(&definition, &key.to_lowercase()));
+        let option =
+            words::option_named(&definition, key).or_else(|| words::option_named(&definition, &key.to_lowercase()));
         let Some((name, action)) = option.and_then(|option| Some((option.get_long()?, option.get_action()))) else {
             return Err(match words::nearest_name(key) {
                 _ if ["SN", "VN"].iter().any(|mode| key.to_uppercase().starts_with(mode)) => {

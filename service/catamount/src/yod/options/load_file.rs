@@ -70,7 +70,8 @@ mod tests {
             CLEAN.trim_end().into(),
             format!("\u{feff}{CLEAN}\x1a"),
         ];
-        for bytes in texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]) {
+        for bytes in texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)])
+        {
             let [first, second] = subsets(&bytes).unwrap().try_into().unwrap();
             assert_eq!((first.size, first.ranks_a_node, first.list), (Some(Size::Ranks(4)), Some(2), None));
             assert_eq!(first.command, ["./d\u{e9}j\u{e0} vu", "a", "b c", ""]);

@@ -214,7 +214,8 @@ impl Options {
         };
         let defaults = defaults()?;
         // Of two values for one option, the later counts.
-        let mut options = Self::try_parse_from(defaults.words().chain(words)).map_err(|error| words::explain(&error))?;
+        let mut options =
+            Self::try_parse_from(defaults.words().chain(words)).map_err(|error| words::explain(&error))?;
         let os = typed.os.is_some() || defaults.environment_sets("os");
         options.asked = Asked { os, nodes: typed.nodes.is_some(), memory: typed.memory.is_some() };
         options.subsets = match (&options.load_file, &options.given) {

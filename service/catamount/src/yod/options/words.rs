@@ -32,7 +32,8 @@ pub fn rewrite(words: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString
             Ok("SN") => option.push("ppn=1"),
             Ok("VN") => option.push("ppn=2"),
             Ok(mode) if mode.starts_with("VN") => {
-                let ranks = parse_count(&mode[2..]).map_err(|cause| format!("bad option -{mode}: after -VN, {cause}"))?;
+                let ranks =
+                    parse_count(&mode[2..]).map_err(|cause| format!("bad option -{mode}: after -VN, {cause}"))?;
                 option.push(format!("ppn={ranks}"));
             }
             Ok(name) if takes_value(name) => {

@@ -172,5 +172,7 @@ fn check_cores(cores: u64, Host { max_node_cores: most, .. }: Host) -> Result<()
     if cores <= most.into() {
         return Ok(());
     }
-    Err(format!("the job does not fit: a node has at most {most} cores, not {cores}; use more nodes, with -N or -nodes"))
+    Err(format!(
+        "the job does not fit: a node has at most {most} cores, not {cores}; use more nodes, with -N or -nodes"
+    ))
 }

@@ -1,13 +1,8 @@
 use super::*;
 
 const GIB: u64 = 1 << 30;
-const HOST: Host = Host {
-    cores: 6,
-    max_node_cores: 255,
-    memory_a_core: 2 * GIB,
-    available_memory: 16 * GIB,
-    total_memory: 32 * GIB,
-};
+const HOST: Host =
+    Host { cores: 6, max_node_cores: 255, memory_a_core: 2 * GIB, available_memory: 16 * GIB, total_memory: 32 * GIB };
 const EACH: Resources = Resources { cores: 1, heap: None, stack: 16 << 20, small_pages: false };
 
 /// A size of 0 is `all`, 0 ranks a node is the default, and so is an empty shape.
@@ -114,7 +109,8 @@ fn a_small_subset_does_not_take_the_node_that_a_large_one_needs() {
 
 #[test]
 fn a_job_takes_the_shortest_stretch_that_holds_it() {
-    let free = [(0, 3, 2), (4, 1, 2), (5, 1, 2), (8, 1, 2)].map(|(at, count, cores)| Span { first: Nid(at), count, cores });
+    let free =
+        [(0, 3, 2), (4, 1, 2), (5, 1, 2), (8, 1, 2)].map(|(at, count, cores)| Span { first: Nid(at), count, cores });
     let nids = |size| Vec::from_iter(layout(Plan::on(wish(&[subset(size, 0, "")]), &free)).iter().map(|node| node.0));
     assert_eq!([2, 4, 5, 8].map(nids), [vec![8], vec![4, 5], vec![0, 1, 2], vec![0, 1, 2, 4]]);
     assert_eq!(nids(0), [0, 1, 2, 4, 5, 8]);
