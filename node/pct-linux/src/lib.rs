@@ -7,6 +7,7 @@ mod children;
 mod cleanup;
 pub mod handover;
 mod heap;
+mod portals;
 mod ranks;
 mod spawn;
 pub mod topology;
@@ -111,6 +112,6 @@ impl<S: Fn(Nid, &Message)> Kernel for Linux<S> {
 
     fn finish(&mut self) -> NodeReport {
         self.ranks.finish();
-        NodeReport { nid: self.nid, ..NodeReport::default() }
+        NodeReport { nid: self.nid, traffic: self.ranks.traffic(), ..NodeReport::default() }
     }
 }

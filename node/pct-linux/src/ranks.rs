@@ -2,13 +2,14 @@
 
 use crate::handover::{Descriptors, Settings};
 use crate::heap::{self, SharedHeap};
+use crate::portals::Portals;
 use crate::spawn::{self, Leader};
 use crate::{children, cleanup};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::collections::{BTreeMap, HashMap};
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
-use wire::ending::{Ending, RankEnd, Usage};
+use wire::ending::{Ending, RankEnd, Traffic, Usage};
 use wire::job::Job;
 use wire::smartmap::{self, WITHOUT_PROCESS_VM};
 use wire::{NodeRanks, Rank};
@@ -21,6 +22,7 @@ pub(crate) struct Ranks {
     pub given: BTreeMap<Rank, Descriptors>,
     running: HashMap<Pid, Running>,
     heap: Option<SharedHeap>,
+    portals: Option<Portals>,
 }
 
 #[derive(Debug)]
@@ -34,7 +36,7 @@ struct Running {
 
 impl Ranks {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, given: BTreeMap::new(), running: HashMap::new(), heap: None }
+        Self { settings, given: BTreeMap::new(), running: HashMap::new(), heap: None, portals: None }
     }
 
     /// As [`pct::Kernel::start`].
@@ -52,11 +54,14 @@ impl Ranks {
 
         let create = || SharedHeap::create(node.count, settings.memory, each, settings.crowded);
         self.heap = settings.smartmap.then(create).flatten();
+        self.portals = None;
+        self.portals = Portals::create(job, node, settings);
         let mut fallbacks = if heap::allows_process_vm() { vec![] } else { WITHOUT_PROCESS_VM.to_vec() };
         fallbacks.retain(|(name, _)| job.environment.iter().all(|variable| variable.name != name.as_bytes()));
 
         for (local, (rank, mut command, descriptors)) in (0..).zip(prepared) {
             command.envs(fallbacks.iter().copied());
+            Portals::introduce(self.portals.as_ref(), local, &mut command);
             match &self.heap {
                 Some(heap) => command.env(smartmap::VARIABLE, heap.launch(local).to_string()),
                 None => command.env_remove(smartmap::VARIABLE),
@@ -98,9 +103,15 @@ impl Ranks {
         self.heap = None;
     }
 
-    fn reap(&self, child: Pid, running: Running) -> RankEnd {
+    /// What the ranks have sent and received through Portals.
+    pub fn traffic(&self) -> Traffic {
+        self.portals.as_ref().map(Portals::traffic).unwrap_or_default()
+    }
+
+    fn reap(&mut self, child: Pid, running: Running) -> RankEnd {
         _ = kill_process_group(child, Signal::KILL);
         let (status, used) = children::reap(child);
+        self.portals.iter_mut().for_each(|portals| portals.rank_ended(running.local));
         let ending = match (running.leader.failure(), status.signal()) {
             (Some(error), _) => {
                 Ending::NotLoaded { errno: error.raw_os_error().unwrap_or(0), cause: error.to_string() }

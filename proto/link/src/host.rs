@@ -60,6 +60,9 @@ pub struct Config {
     pub early_bytes: usize,
     /// How long a peer may fail to answer. Time for which this node itself stood still does not count.
     pub patience: Nanos,
+    /// Whether application payloads are checked for damage. All peers must agree. If not, the link never looks at a
+    /// payload that it sends, so its host may have the system fetch the bytes from where they are.
+    pub checks_data: bool,
 }
 
 impl Config {
@@ -79,6 +82,7 @@ impl Config {
             reserved: 40,
             early_bytes,
             patience: if nid == Nid::SERVICE { 60 * SECOND } else { Nanos::MAX },
+            checks_data: true,
         }
     }
 }

@@ -12,6 +12,7 @@ mod arrivals;
 mod connection;
 mod counters;
 mod endpoint;
+pub mod faults;
 pub mod frame;
 mod host;
 mod inbound;

@@ -95,11 +95,14 @@ pub struct Packet<'a> {
 }
 
 /// The secret that tags are made with.
-pub struct Key(SipHasher24);
+pub struct Key {
+    hasher: SipHasher24,
+    checks_data: bool,
+}
 
 impl Key {
-    pub fn new(key: &[u8; 16]) -> Key {
-        Key(SipHasher24::new_with_key(key))
+    pub fn new(key: &[u8; 16], checks_data: bool) -> Key {
+        Key { hasher: SipHasher24::new_with_key(key), checks_data }
     }
 
     /// Completes `datagram`, whose body is in place.
@@ -125,12 +128,12 @@ impl Key {
     }
 
     /// Every header is authenticated, since it carries receipts for all channels. The application's body enters only
-    /// as a checksum, which is several times faster.
+    /// as a checksum, which is several times faster, or as its length.
     fn tag(&self, header: &Header, body: &[u8]) -> u128 {
-        let mut hasher = self.0;
+        let mut hasher = self.hasher;
         hasher.write(header.as_bytes());
         if header.channel == Channel::Application as u8 {
-            hasher.write(&xxh64(body, 0).to_le_bytes());
+            hasher.write(&if self.checks_data { xxh64(body, 0) } else { body.len() as u64 }.to_le_bytes());
         } else {
             hasher.write(body);
         }

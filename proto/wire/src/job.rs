@@ -27,6 +27,8 @@ pub struct Job {
     pub resources: Resources,
     /// Where Portals does its work.
     pub portals: PortalsMode,
+    /// What joins its ranks, if they are on several Linux nodes.
+    pub network: Option<crate::hosted::Network>,
     /// The node whose iod serves forwarded calls.
     pub iod: Nid,
     /// The time of day at the launch, in nanoseconds since 1970.

@@ -9,6 +9,7 @@ extern crate alloc;
 mod codec;
 pub mod control;
 pub mod ending;
+pub mod hosted;
 mod ids;
 pub mod io;
 pub mod job;

@@ -40,6 +40,8 @@ pub struct Job {
     pub system: System,
     /// The directory that holds `libcatamount-fi.so`.
     pub provider_directory: PathBuf,
+    /// Whether the user has chosen a Portals mode. MPI then uses that provider on Linux nodes too.
+    pub asks_for_portals: bool,
     /// Whether there are fewer real cores than ranks, so that a rank that waits should yield.
     pub crowded: bool,
 }

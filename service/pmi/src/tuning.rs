@@ -66,6 +66,9 @@ const ON_QK: Settings = &[
     ("UCX_MEM_EVENTS", "no"),
     // UCX would reopen a peer's segment through /proc/PID/fd.
     ("UCX_POSIX_USE_PROC_LINK", "n"),
+];
+
+const OUR_PROVIDER: Settings = &[
     // MPICH 5 prefers UCX. A build that has nothing else ignores this.
     ("MPIR_CVAR_CH4_NETMOD", "ofi"),
     ("FI_PROVIDER", "catamount"),
@@ -74,7 +77,7 @@ const ON_QK: Settings = &[
 /// Debian's MPICH has only UCX, which stays in shared memory on one node.
 const UCX_ON_ONE_NODE: Settings = &[("UCX_TLS", "self,posix,cma")];
 
-const ACROSS_QK_NODES: Settings = &[
+const OPEN_MPI_OVER_PORTALS: Settings = &[
     // Every message goes through our provider, which matches tags.
     ("OMPI_MCA_pml", "cm"),
     ("OMPI_MCA_mtl", "ofi"),
@@ -83,10 +86,11 @@ const ACROSS_QK_NODES: Settings = &[
     ("OMPI_MCA_btl", "self,vader,tcp"),
     // Open MPI 4's should use messages, and so the provider.
     ("OMPI_MCA_osc_rdma_mtls", "ofi"),
-    // Debian's MPICH cannot use the provider. Its sockets are forwarded, so all of them are on the service host,
-    // and UCX takes the nodes for one: it must not try shared memory.
-    ("UCX_TLS", "self,tcp"),
 ];
+
+/// Debian's MPICH cannot use the provider. Its sockets are forwarded, so all of them are on the service host, and UCX
+/// takes the nodes for one: it must not try shared memory.
+const UCX_ACROSS_QK_NODES: Settings = &[("UCX_TLS", "self,tcp")];
 
 /// Where the drivers of InfiniBand, Omni-Path, EFA, usNIC and Slingshot list their devices.
 const FABRIC_CLASSES: [&str; 2] = ["/sys/class/infiniband", "/sys/class/cxi"];
@@ -122,29 +126,35 @@ pub fn defaults(job: &Job) -> Vec<Variable> {
 fn choose(job: &Job, has_devices: bool) -> Vec<Variable> {
     let one_node = job.map.node_count() == 1;
     let groups: &[Settings] = match (job.system, one_node) {
-        (System::Qk, true) => &[ON_QK, WITHOUT_DEVICES, OPEN_MPI_ON_ONE_NODE, UCX_ON_ONE_NODE],
-        (System::Qk, false) => &[ON_QK, WITHOUT_DEVICES, ACROSS_QK_NODES, ON_LOOPBACK],
+        (System::Qk, true) => &[ON_QK, OUR_PROVIDER, WITHOUT_DEVICES, OPEN_MPI_ON_ONE_NODE, UCX_ON_ONE_NODE],
+        (System::Qk, false) => {
+            &[ON_QK, OUR_PROVIDER, WITHOUT_DEVICES, OPEN_MPI_OVER_PORTALS, UCX_ACROSS_QK_NODES, ON_LOOPBACK]
+        }
+        (System::Linux, _) if job.asks_for_portals => {
+            &[ON_LINUX, OUR_PROVIDER, WITHOUT_DEVICES, OPEN_MPI_OVER_PORTALS, ON_LOOPBACK]
+        }
         (System::Linux, _) if has_devices => &[ON_LINUX],
         (System::Linux, true) => &[ON_LINUX, WITHOUT_DEVICES, OPEN_MPI_ON_ONE_NODE, ON_LOOPBACK],
         (System::Linux, false) => &[ON_LINUX, WITHOUT_DEVICES, OPEN_MPI_OVER_TCP, ON_LOOPBACK],
     };
-    let crowded = if job.crowded && (one_node || job.system == System::Linux) { WHEN_CROWDED } else { &[] };
+    let is_over_provider = if job.system == System::Qk { !one_node } else { job.asks_for_portals };
+    let crowded = if job.crowded && !is_over_provider { WHEN_CROWDED } else { &[] };
     let settings = [EVERYWHERE, crowded].into_iter().chain(groups.iter().copied()).flatten();
     let mut variables: Vec<_> = settings.map(|&(name, value)| Variable::text(name, value)).collect();
-    match job.system {
-        System::Qk => variables.extend([
+    if job.system == System::Qk || job.asks_for_portals {
+        variables.extend([
             Variable::text("FI_PROVIDER_PATH", job.provider_directory.as_os_str().as_bytes()),
             Variable::text("FI_CATAMOUNT_RINGS", job.scratch.as_os_str().as_bytes()),
-        ]),
-        System::Linux => {
-            let scratch = [job.scratch.as_os_str().as_bytes(), b"/"].concat();
-            let directory = Value::Joined(vec![Part::Text(scratch.into()), Part::Hostname]);
-            variables.extend(DIRECTORIES_OF_A_NODE.map(|name| Variable::new(name, directory.clone())));
-            variables.push(Variable::text(wire::smartmap::SCRATCH_VARIABLE, job.scratch.as_os_str().as_bytes()));
-            // Omni-Path's library refuses to start without a key that the job's ranks share.
-            let key = format!("{:016x}-{:016x}", crate::random(), crate::random());
-            variables.push(Variable::text("OMPI_MCA_orte_precondition_transports", key));
-        }
+        ]);
+    }
+    if job.system == System::Linux {
+        let scratch = [job.scratch.as_os_str().as_bytes(), b"/"].concat();
+        let directory = Value::Joined(vec![Part::Text(scratch.into()), Part::Hostname]);
+        variables.extend(DIRECTORIES_OF_A_NODE.map(|name| Variable::new(name, directory.clone())));
+        variables.push(Variable::text(wire::smartmap::SCRATCH_VARIABLE, job.scratch.as_os_str().as_bytes()));
+        // Omni-Path's library refuses to start without a key that the job's ranks share.
+        let key = format!("{:016x}-{:016x}", crate::random(), crate::random());
+        variables.push(Variable::text("OMPI_MCA_orte_precondition_transports", key));
     }
     variables
 }
@@ -163,6 +173,7 @@ mod tests {
             scratch: "/scratch".into(),
             system,
             provider_directory: "/lib".into(),
+            asks_for_portals: false,
             crowded: true,
         }
     }
@@ -170,9 +181,11 @@ mod tests {
     #[test]
     fn no_name_comes_twice() {
         for (system, nodes) in [(System::Qk, 1), (System::Qk, 2), (System::Linux, 1), (System::Linux, 2)] {
-            let mut names = HashSet::new();
-            for variable in choose(&job(system, nodes), false) {
-                assert!(names.insert(variable.name.to_vec()), "{variable:?}");
+            for asks_for_portals in [false, true] {
+                let mut names = HashSet::new();
+                for variable in choose(&Job { asks_for_portals, ..job(system, nodes) }, false) {
+                    assert!(names.insert(variable.name.to_vec()), "{variable:?}");
+                }
             }
         }
     }

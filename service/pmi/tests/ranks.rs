@@ -38,6 +38,7 @@ impl Launch {
             scratch: scratch.path().into(),
             system: System::Linux,
             provider_directory: "/".into(),
+            asks_for_portals: false,
             crowded: true,
         };
         let (sender, events) = mpsc::channel();

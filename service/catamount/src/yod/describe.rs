@@ -82,6 +82,7 @@ impl Parts<'_> {
             user: self.user,
             resources: resources(self.options),
             portals: self.options.portals.unwrap_or_default(),
+            network: None,
             iod: Nid::SERVICE,
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         };
@@ -106,9 +107,9 @@ impl Parts<'_> {
 
     fn complete_environment(&mut self) {
         let environment = &mut self.environment;
-        // What a shell inherits for libfabric, as from Intel MPI's set-up, names providers that a qk node cannot use.
+        // What a shell inherits for libfabric, as from Intel MPI's set-up, names other providers than ours.
         let is_chosen = |name: &str| self.options.setenv.iter().any(|variable| *variable.name == name.as_bytes());
-        if self.options.system() == System::Qk {
+        if self.options.system() == System::Qk || self.options.portals.is_some() {
             ["FI_PROVIDER", "FI_PROVIDER_PATH"]
                 .into_iter()
                 .filter(|name| !is_chosen(name))

@@ -11,7 +11,7 @@ use super::program::Programs;
 use super::report::{self, Facts};
 use super::scratch::Scratch;
 use super::streams::Streams;
-use super::{portals, say, signals, smartmap, verdict};
+use super::{loopback, portals, say, signals, smartmap, verdict};
 use crate::{image, units};
 use machine::network::Channel;
 use machine::{Accel, Machine, Node, Qemu, host};
@@ -61,12 +61,14 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
         scratch: scratch.shared_memory.clone(),
         system: if options.system() == System::Qk { pmi::System::Qk } else { pmi::System::Linux },
         provider_directory: libraries.clone(),
+        asks_for_portals: options.portals.is_some(),
         crowded: machine.is_crowded(),
     };
     let inbox = driver.inbox();
     let pmi = pmi::Server::start(&pmi_job, move |event| inbox.mpi(event)).map_err(Error::launcher)?;
     let (map, programs, scratch, libraries, pmi) = (&plan.map, &programs, &scratch, &libraries, &pmi);
-    let job = Parts { options, map, programs, environment, user, token, scratch, libraries, pmi }.into_job()?;
+    let mut job = Parts { options, map, programs, environment, user, token, scratch, libraries, pmi }.into_job()?;
+    let _port = loopback::reserve(options, &mut job);
     check.finish()?;
     let streams = connect(options, &job, &machine, pmi, &driver).cannot("give the ranks their streams")?;
     if options.verbose {

@@ -9,6 +9,7 @@ mod environment;
 mod error;
 mod job;
 mod launch;
+mod loopback;
 mod options;
 mod plan;
 mod portals;

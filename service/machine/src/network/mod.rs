@@ -5,14 +5,13 @@
 
 mod alarm;
 mod endpoint;
-mod faults;
 mod socket;
 mod switch;
 #[cfg(test)]
 mod tests;
 
-pub use faults::{LinkFaults, ParseFaultsError};
 pub use link::Channel;
+pub use link::faults::{LinkFaults, ParseFaultsError};
 
 use endpoint::Endpoint;
 use std::io;

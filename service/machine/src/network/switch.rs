@@ -1,8 +1,8 @@
 //! Forwards frames between sockets, and to and from one endpoint in this process.
 
 use super::alarm::{self, Alarm};
-use super::faults::{LinkFaults, Saboteur};
 use super::socket::{self, Backlog, Closed, PREFIX, Reader};
+use link::faults::{LinkFaults, Saboteur};
 use link::frame;
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, EventData, EventFlags};
@@ -50,7 +50,7 @@ impl Switch {
     pub fn new(faults: LinkFaults) -> io::Result<Switch> {
         let (alarm, epoll) = (Alarm::new()?, epoll::create(epoll::CreateFlags::CLOEXEC)?);
         epoll::add(&epoll, &alarm, EventData::new_u64(ALARM), EventFlags::IN)?;
-        let saboteur = Saboteur::new(faults).map(Mutex::new);
+        let saboteur = Saboteur::new(faults, super::socket::PREFIX).map(Mutex::new);
         Ok(Switch { alarm, epoll, ports: RwLock::default(), saboteur, stopped: AtomicBool::new(false) })
     }
 

@@ -1,9 +1,9 @@
 //! Frames lost, doubled, reordered and damaged on purpose.
 
-use super::socket::PREFIX;
-use link::Nanos;
+use crate::Nanos;
+use alloc::{string::String, vec::Vec};
+use core::str::FromStr;
 use oorandom::Rand64;
-use std::str::FromStr;
 use wire::Nid;
 
 /// A frame that is held back lets at most this many others to its node pass, and waits at most this long for them.
@@ -19,6 +19,13 @@ pub struct LinkFaults {
     reorder: f64,
     corrupt: f64,
     seed: u64,
+}
+
+impl LinkFaults {
+    /// The same rates with a seed of its own, for each of several senders.
+    pub fn varied(self, sender: u64) -> LinkFaults {
+        LinkFaults { seed: self.seed.wrapping_add(sender << u32::BITS), ..self }
+    }
 }
 
 /// Why a text does not describe [`LinkFaults`].
@@ -73,16 +80,18 @@ struct Held {
 pub struct Saboteur {
     faults: LinkFaults,
     random: Rand64,
+    framing: usize,
     /// Oldest first.
     held: Vec<Held>,
 }
 
 impl Saboteur {
-    /// `None` if it would have nothing to do.
-    pub fn new(faults: LinkFaults) -> Option<Saboteur> {
+    /// `None` if it would have nothing to do. The first `framing` bytes of a record are never damaged.
+    pub fn new(faults: LinkFaults, framing: usize) -> Option<Saboteur> {
         (faults != LinkFaults { seed: faults.seed, ..LinkFaults::default() }).then(|| Saboteur {
             faults,
             random: Rand64::new(faults.seed.into()),
+            framing,
             held: Vec::new(),
         })
     }
@@ -97,7 +106,7 @@ impl Saboteur {
         let mut passing = Vec::new();
         for mut record in (0..copies).map(|_| record.to_vec()) {
             if self.happens(self.faults.corrupt) {
-                let index = self.random.rand_range(PREFIX as u64..record.len() as u64) as usize;
+                let index = self.random.rand_range(self.framing as u64..record.len() as u64) as usize;
                 record[index] ^= 1 << self.random.rand_range(0..u8::BITS.into());
             }
             if self.happens(self.faults.reorder) {
@@ -129,6 +138,9 @@ impl Saboteur {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use alloc::{format, string::ToString};
+
+    const PREFIX: usize = size_of::<u32>();
 
     #[test]
     fn text_is_parsed_or_its_mistake_named() {
@@ -146,7 +158,7 @@ mod tests {
 
     /// What comes out when 10,000 records go in, each of which holds its number twice.
     fn outcome(faults: &str) -> Vec<[u32; 2]> {
-        let mut saboteur = Saboteur::new(faults.parse().unwrap()).unwrap();
+        let mut saboteur = Saboteur::new(faults.parse().unwrap(), PREFIX).unwrap();
         let record = |number: u32| [0, number, number].map(u32::to_le_bytes).concat();
         let mut out: Vec<_> = (0..10_000).flat_map(|number| saboteur.pass(Nid(0), &record(number), 0)).collect();
         out.extend(saboteur.release(MAX_DELAY).into_iter().map(|(_, record)| record));
