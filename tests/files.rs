@@ -59,3 +59,16 @@ fn hwloc_finds_every_core_and_its_caches() {
     assert_eq!(job.assert_success().stderr, "");
     assert_eq!(["Core L#", "L1d L#", "Package L#"].map(|part| job.stdout.matches(part).count()), [3, 3, 1], "{job}");
 }
+
+#[test]
+fn the_manual_lists_the_paths_that_a_node_serves() {
+    let page = include_str!("../docs/system-calls.md").split_once("## Paths").unwrap().1;
+    let cells = page.lines().filter_map(|line| line.split('|').nth(1));
+    let listed: Vec<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    let script =
+        format!("ls -d {} >/dev/null && printf '%s\\n' /proc/[a-z]* /proc/self/* /proc/sys/*/*", listed.join(" "));
+    let job = Yod::new("sh -c").arg(script).run();
+    for found in job.assert_success().stdout.lines() {
+        assert!(listed.iter().any(|path| path.starts_with(found)), "the page lacks {found}");
+    }
+}

@@ -4,7 +4,7 @@
 use crate::support::{Yod, c, c_with};
 use std::path::PathBuf;
 
-crate::on_both_systems!(memory, threads, signals, processes, bad_pointers_get_efault);
+crate::on_both_systems!(memory, threads, signals, processes, coordination, registers, bad_pointers_get_efault);
 
 fn passes(options: &str, program: PathBuf) {
     assert_eq!(Yod::new(options).arg(program).run().assert_success().stdout, "ok\n");
@@ -24,6 +24,14 @@ fn signals(os: &str) {
 
 fn processes(os: &str) {
     passes(&format!("-os {os}"), c("core_processes"));
+}
+
+fn coordination(os: &str) {
+    passes(&format!("-os {os}"), c("core_coordination"));
+}
+
+fn registers(os: &str) {
+    passes(&format!("-os {os} -d 2"), c("core_registers"));
 }
 
 fn bad_pointers_get_efault(os: &str) {

@@ -16,7 +16,7 @@ static const int calls[] = {
     SYS_setrlimit, SYS_sysinfo, SYS_uname, SYS_getgroups, SYS_getcpu, SYS_prctl, SYS_sched_getaffinity,
     SYS_sched_setaffinity, SYS_sched_setscheduler, SYS_pipe2, SYS_eventfd2, SYS_epoll_create1, SYS_epoll_ctl,
     SYS_epoll_wait, SYS_poll, SYS_select, SYS_read, SYS_write, SYS_readv, SYS_writev, SYS_lseek, SYS_dup3, SYS_close,
-    SYS_fcntl, SYS_fstat, SYS_ioctl,
+    SYS_fcntl, SYS_fstat, SYS_ioctl, SYS_semget, SYS_semtimedop, SYS_semctl, SYS_signalfd4, SYS_splice, SYS_move_pages,
 };
 
 /* These are aimed at the caller itself. */

@@ -2,7 +2,7 @@
 //! copied on write. So private and shared futexes are the same thing.
 
 use crate::platform::{self, Access, Instant};
-use crate::syscall::Call;
+use crate::syscall::{Call, Sysno};
 use crate::time::Timespec;
 use crate::time::clocks::Clock;
 use crate::user::UserPtr;
@@ -142,7 +142,7 @@ fn futex(
                 Ok(woken + wake_in(second.unwrap_or(first), keys.1, ANY, also))
             })
         }
-        _ => Err(Errno::NOSYS),
+        _ => Err(task.rank().lacks(Sysno::futex.id() as u64)),
     }
 }
 

@@ -6,6 +6,7 @@ use crate::memory::{Allocator, segments::Segments};
 use crate::platform::Platform;
 use crate::process::{self, Table};
 use crate::remote::Remote;
+use crate::semaphores::Semaphores;
 use crate::signal::{Info, Signal};
 use crate::{Rank, wait::Mutex};
 use alloc::{sync::Arc, vec::Vec};
@@ -24,6 +25,7 @@ pub struct Job {
     pub(crate) table: spin::Mutex<Table>,
     pub(crate) futexes: Futexes,
     pub(crate) segments: Mutex<Segments>,
+    pub(crate) semaphores: Semaphores,
 }
 
 impl Job {
@@ -50,6 +52,7 @@ impl Job {
             table: spin::Mutex::new(Table::new(node.index)),
             futexes: Futexes::new(),
             segments: Mutex::default(),
+            semaphores: Semaphores::default(),
             description,
             platform,
         })

@@ -10,6 +10,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use qk_abi::layout::{LARGE_PAGE, PAGE};
 use qk_abi::pct::RankGrant;
 use wire::ending::{Ending, RankEnd, Usage};
+use wire::job::Resources;
 use wire::{Cores, NodeRanks};
 
 /// The most processes that a rank may have, counting those that wait to be reaped.
@@ -40,8 +41,10 @@ pub(crate) struct Life {
     pub threads: usize,
     /// Of the threads that have ended.
     pub cpu_time: u64,
-    pub unimplemented: Option<u64>,
+    unimplemented: Option<u64>,
     refused_bytes: Option<u64>,
+    /// Whether those were asked of its own share, rather than of the pool.
+    refused_from_share: bool,
 }
 
 impl Rank {
@@ -85,12 +88,25 @@ impl Rank {
 
     /// Notes that it could not have `bytes` of memory, and gives the error for that.
     pub(crate) fn refuse(&self, bytes: u64) -> Errno {
-        self.life.lock().refused_bytes = Some(bytes);
+        let mut life = self.life.lock();
+        (life.refused_bytes, life.refused_from_share) = (Some(bytes), true);
         Errno::NOMEM
     }
 
+    /// Notes that it could not have `bytes` of the job's pool.
+    pub(crate) fn note_full_pool(&self, bytes: u64) {
+        let mut life = self.life.lock();
+        (life.refused_bytes, life.refused_from_share) = (Some(bytes), false);
+    }
+
+    /// Notes that it needed the system call `number`, or a part of it, that is not implemented, and gives the error.
+    pub(crate) fn lacks(&self, number: u64) -> Errno {
+        self.life.lock().unimplemented = Some(number);
+        Errno::NOSYS
+    }
+
     /// What the PCT is told once it has no process left.
-    pub(crate) fn end(&self, ending: Ending, now: Instant, small_pages: bool) -> RankEnd {
+    pub(crate) fn end(&self, ending: Ending, now: Instant, resources: Resources) -> RankEnd {
         let life = self.life.lock();
         let name =
             |number: u64| Sysno::new(number as usize).map_or(format!("number {number}"), |call| call.name().into());
@@ -99,8 +115,9 @@ impl Rank {
             elapsed: now.0.saturating_sub(self.started.0),
             cpu_time: life.cpu_time,
             peak_memory: self.memory.usage().peak,
-            page_size: if small_pages { PAGE } else { LARGE_PAGE },
+            page_size: if resources.small_pages { PAGE } else { LARGE_PAGE },
             forwarded_calls: self.forwarded_calls.load(Relaxed),
+            reached_heap_limit: life.refused_from_share && resources.heap.is_some(),
             ..Usage::default()
         };
         let (unimplemented, refused_bytes) = (life.unimplemented.map(name), life.refused_bytes);

@@ -80,6 +80,8 @@ pub struct Usage {
     pub interrupts: u64,
     /// Page faults that it took.
     pub page_faults: u64,
+    /// Whether it was `-heap` that last refused it memory, rather than the size of its node.
+    pub reached_heap_limit: bool,
     /// On a Linux node, what `libsmartmap` did for its memory, if it was loaded.
     pub heap: Option<HeapReport>,
 }

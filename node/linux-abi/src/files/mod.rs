@@ -22,6 +22,7 @@ mod pipe;
 mod poll;
 mod queue;
 mod ready;
+mod signalfd;
 mod socket;
 mod spot;
 mod table;

@@ -6,7 +6,7 @@ use super::{Events, File, OpenFlags, Readiness, Sink, Source, Stat, Transfer, Wa
 use crate::user::UserPtr;
 use crate::wait::WaitQueue;
 use crate::{Task, errno::Errno};
-use alloc::{format, sync::Arc};
+use alloc::{format, sync::Arc, vec};
 use linux_raw_sys::general::S_IFIFO;
 
 /// A write of at most this many bytes is never split.
@@ -43,6 +43,22 @@ struct Openings {
 impl State {
     fn room(&self) -> usize {
         self.capacity - self.bytes.len()
+    }
+
+    /// How many of `wanted` bytes a read gets now.
+    fn available(&self, wanted: usize) -> Result<usize, Errno> {
+        match self.bytes.len().min(wanted) {
+            0 if wanted > 0 && self.writers.now > 0 => Err(Errno::AGAIN),
+            len => Ok(len),
+        }
+    }
+
+    /// Removes `len` bytes, or all if another reader has left fewer.
+    fn consume(&mut self, len: usize) {
+        if len > 0 && self.room() < ATOMIC {
+            self.edges.output_edge = self.edges.output_edge.wrapping_add(1);
+        }
+        self.bytes.consume(len.min(self.bytes.len()));
     }
 
     fn ends(&mut self, flags: OpenFlags) -> impl Iterator<Item = &mut Openings> {
@@ -121,17 +137,39 @@ impl End {
         Ok(capacity)
     }
 
+    /// How many bytes could be written, once that is a page or the pipe is broken.
+    pub fn wait_for_room(&self, task: &Task, how: Transfer) -> Result<usize, Errno> {
+        Blocking::for_stream(how)?.retry(task, &self.pipe.changed, || match &*self.pipe.state.lock() {
+            state if state.readers.now == 0 => Ok(ATOMIC),
+            state => Some(state.room()).filter(|&room| room >= ATOMIC).ok_or(Errno::AGAIN),
+        })
+    }
+
+    /// Offers up to `len` bytes to `take`, and removes only as many as it took, so that a failure loses none.
+    pub fn pass_on(
+        &self,
+        task: &Task,
+        len: usize,
+        how: Transfer,
+        take: impl FnOnce(&[u8]) -> Result<usize, Errno>,
+    ) -> Result<usize, Errno> {
+        let peek = || {
+            let state = self.pipe.state.lock();
+            let mut bytes = vec![0; state.available(len)?];
+            let len = bytes.len();
+            state.bytes.peek(&mut Sink::kernel(&mut bytes[..]), 0..len).map(|()| bytes)
+        };
+        let taken = take(&Blocking::for_stream(how)?.retry(task, &self.pipe.changed, peek)?)?;
+        self.pipe.state.lock().consume(taken);
+        self.pipe.changed.notify_all();
+        Ok(taken)
+    }
+
     fn try_read(&self, sink: &mut Sink) -> Result<usize, Errno> {
         let mut state = self.pipe.state.lock();
-        let len = state.bytes.len().min(sink.len());
-        if len == 0 {
-            return if sink.is_empty() || state.writers.now == 0 { Ok(0) } else { Err(Errno::AGAIN) };
-        }
+        let len = state.available(sink.len())?;
         state.bytes.peek(sink, 0..len)?;
-        if state.room() < ATOMIC {
-            state.edges.output_edge = state.edges.output_edge.wrapping_add(1);
-        }
-        state.bytes.consume(len);
+        state.consume(len);
         drop(state);
         self.pipe.changed.notify_all();
         Ok(len)

@@ -305,7 +305,11 @@ impl Map {
     fn show_object(&mut self, task: &Task, range: Range<u64>, view: &View, access: Access) -> Result<(), Errno> {
         let (offset, len) = (view.offset_of(range.start), range.end - range.start);
         offset.checked_add(len).ok_or(Errno::OVERFLOW)?;
-        let extents = view.object.pages.extents(task, offset, len)?;
+        let extents = view.object.pages.extents(task, offset, len);
+        if matches!(extents, Err(Errno::NOMEM)) {
+            task.rank().note_full_pool(len);
+        }
+        let extents = extents?;
         let private_copy = !view.shared && access.contains(Access::WRITE);
         if private_copy {
             self.back(task, range.start..range.start + extents.iter().map(|frames| frames.len).sum::<u64>())?;

@@ -5,12 +5,23 @@ use crate::process::Pid;
 use crate::syscall::Call;
 use crate::user::{UserPtr, UserSlice};
 use crate::{Task, errno::Errno};
+use alloc::sync::Arc;
 use qk_abi::pct::Extent;
 
 pub const CALLS: &[Call] = crate::calls![
     process_vm_readv => transfer::<false>,
     process_vm_writev => transfer::<true>,
+    kcmp => kcmp,
 ];
+
+/// `kcmp(2)`, for address spaces. Open MPI 5 makes it to learn whether it may read a peer's memory.
+fn kcmp(task: &Task, one: u32, other: u32, kind: u32) -> Result<u32, Errno> {
+    const ADDRESS_SPACE: u32 = 1;
+    const UNEQUAL: u32 = 3;
+    let [one, other] = [one, other].map(|pid| task.job().process(Pid(pid)).and_then(|process| process.memory()));
+    let (one, other) = one.zip(other).ok_or(Errno::SRCH)?;
+    (kind == ADDRESS_SPACE).then(|| if Arc::ptr_eq(&one, &other) { 0 } else { UNEQUAL }).ok_or(Errno::INVAL)
+}
 
 /// `process_vm_readv(2)`, or with `WRITE` `process_vm_writev(2)`.
 fn transfer<const WRITE: bool>(

@@ -1,6 +1,7 @@
 //! NUMA policy, on a node that has one NUMA node. Every valid policy then places memory in the same way.
 
 use super::calls::pages;
+use crate::platform::Access;
 use crate::syscall::Call;
 use crate::user::UserPtr;
 use crate::{Task, errno::Errno};
@@ -10,6 +11,7 @@ pub const CALLS: &[Call] = crate::calls![
     get_mempolicy => get_mempolicy,
     set_mempolicy => set_mempolicy,
     mbind => mbind,
+    move_pages => move_pages,
 ];
 
 // From <linux/mempolicy.h>.
@@ -103,4 +105,25 @@ fn mbind(
     }
     let Some(range) = pages(address, len).map_err(|_| Errno::INVAL)? else { return Ok(()) };
     task.memory().lock(task)?.require(&range).map_err(|_| Errno::FAULT)
+}
+
+/// `move_pages(2)`, for the caller's own. Each page that is present is on the only NUMA node already.
+fn move_pages(
+    task: &Task,
+    pid: u32,
+    count: usize,
+    pages: UserPtr<u64>,
+    targets: UserPtr<u32>,
+    places: UserPtr<i32>,
+) -> Result<(), Errno> {
+    if task.find(pid)?.pid() != task.process().pid() {
+        return Err(Errno::PERM);
+    }
+    (0..count).try_for_each(|index| {
+        if targets.non_null().is_some() && targets.at(index).read(task)? != 0 {
+            return Err(Errno::NODEV);
+        }
+        let is_present = task.space().translate(pages.at(index).read(task)?, 1, Access::READ).is_ok();
+        places.at(index).write(task, &if is_present { 0 } else { -Errno::FAULT.0 })
+    })
 }

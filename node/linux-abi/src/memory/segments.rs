@@ -1,7 +1,8 @@
-//! System V shared memory, from the job's pool. The ranks of a node are one user, so modes are kept but not checked.
+//! System V shared memory, from the job's pool.
 
 use super::calls::pages;
 use super::{Area, Frames, Object, Pages, page_of};
+use crate::ipc::{self, MODE, PRIVATE, Permissions, REMOVE, STAT};
 use crate::platform::Access;
 use crate::process::Pid;
 use crate::syscall::Call;
@@ -26,18 +27,12 @@ const MAX_SEGMENTS: usize = 1024;
 /// What every attachment is called.
 const NAME: &[u8] = b"/SYSV (deleted)";
 
-// From <linux/ipc.h> and <linux/shm.h>.
-const PRIVATE: i32 = 0;
-const MODE: u32 = 0o777;
-const CREATE: u32 = 0o1000;
-const EXCLUSIVE: u32 = 0o2000;
+// From <linux/shm.h>.
 const DESTROYED: u32 = 0o1000;
 const READ_ONLY: u32 = 0o10000;
 const ROUND: u32 = 0o20000;
 const REMAP: u32 = 0o40000;
 const EXECUTE: u32 = 0o100000;
-const REMOVE: u32 = 0;
-const STAT: u32 = 2;
 const LOCK: u32 = 11;
 const UNLOCK: u32 = 12;
 
@@ -62,11 +57,7 @@ struct Segment {
 #[derive(Default, IntoBytes, Immutable)]
 #[repr(C)]
 struct Status {
-    key: i32,
-    owner: [u32; 2],
-    creator: [u32; 2],
-    mode: u32,
-    reserved: [u64; 3],
+    permissions: Permissions,
     len: u64,
     times: [u64; 3],
     creator_pid: u32,
@@ -76,17 +67,6 @@ struct Status {
 }
 
 impl Segments {
-    /// The segment that `shmget` finds rather than makes.
-    fn find(&self, key: i32, len: u64, flags: u32) -> Result<Option<u32>, Errno> {
-        match self.table.iter().find(|(_, segment)| key != PRIVATE && segment.key == key) {
-            Some(_) if flags & CREATE != 0 && flags & EXCLUSIVE != 0 => Err(Errno::EXIST),
-            Some((_, segment)) if len > segment.len => Err(Errno::INVAL),
-            Some((&id, _)) => Ok(Some(id)),
-            None if key != PRIVATE && flags & CREATE == 0 => Err(Errno::NOENT),
-            None => Ok(None),
-        }
-    }
-
     fn get(&mut self, id: u32) -> Result<(&mut Segment, Arc<Frames>), Errno> {
         let segment = self.table.get_mut(&id).ok_or(Errno::INVAL)?;
         let frames = segment.frames.upgrade().ok_or(Errno::INVAL)?;
@@ -97,18 +77,16 @@ impl Segments {
 /// `shmget(2)`.
 fn shmget(task: &Task, key: i32, len: u64, flags: u32) -> Result<u32, Errno> {
     let mut segments = task.job().segments.lock(task)?;
-    if let Some(id) = segments.find(key, len, flags)? {
+    let all = segments.table.iter().map(|(&id, segment)| (id, segment.key, segment.len));
+    if let Some(id) = ipc::find(all, key, len, flags)? {
         return Ok(id);
-    }
-    if len == 0 {
-        return Err(Errno::INVAL);
     }
     segments.table.retain(|_, segment| segment.frames.strong_count() > 0);
     let id = segments.next;
     if segments.table.len() == MAX_SEGMENTS || id == i32::MAX as u32 {
         return Err(Errno::NOSPC);
     }
-    let kept = Arc::new(task.job().pool().allocate(len)?);
+    let kept = Arc::new(task.job().pool().allocate(len).inspect_err(|_| task.rank().note_full_pool(len))?);
     let (creator, frames) = (task.process().pid(), Arc::downgrade(&kept));
     segments.table.insert(id, Segment { key, mode: flags & MODE, len, creator, frames, kept: Some(kept) });
     segments.next += 1;
@@ -159,11 +137,10 @@ fn shmctl(task: &Task, id: u32, command: u32, status: UserPtr<Status>) -> Result
         REMOVE => (segment.key, segment.kept, segment.mode) = (PRIVATE, None, segment.mode | DESTROYED),
         LOCK | UNLOCK => {}
         STAT => {
-            let user = &task.job().description().user;
             let Segment { key, mode, len, creator, .. } = *segment;
             let attachments = Arc::strong_count(&frames) as u64 - 1 - u64::from(segment.kept.is_some());
-            let (owner, creator_pid) = ([user.uid, user.gid], creator.0);
-            let value = Status { key, owner, creator: owner, mode, len, creator_pid, attachments, ..Status::default() };
+            let (permissions, creator_pid) = (Permissions::new(task, key, mode), creator.0);
+            let value = Status { permissions, len, creator_pid, attachments, ..Status::default() };
             status.write(task, &value)?;
         }
         _ => return Err(Errno::INVAL),

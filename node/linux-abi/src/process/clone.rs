@@ -192,6 +192,7 @@ fn add_process(task: &Task, request: &Request, memory: &Arc<Memory>) -> Result<U
         borrows_memory: request.has(CLONE_VFORK),
         executable: own.executable.clone(),
         limits: own.limits,
+        nice: own.nice,
         actions: own.actions.clone(),
         exit_signal: Signal::new(request.exit_signal as u32).ok(),
         ..State::default()

@@ -1,12 +1,12 @@
 //! Which core a thread runs on. Threads are spread over their rank's cores when they start and when they wake; one
 //! that keeps running is never moved unless its affinity says so.
 
-use super::{Attention, Member, Pid};
+use super::{Attention, Member, Pid, Process};
 use crate::platform::{Cpu, Instant};
 use crate::syscall::Call;
 use crate::user::{UserPtr, UserSlice};
 use crate::{Task, errno::Errno};
-use alloc::boxed::Box;
+use alloc::{boxed::Box, sync::Arc};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use linux_raw_sys::general::{
     PRIO_PGRP, PRIO_PROCESS, PRIO_USER, SCHED_BATCH, SCHED_FIFO, SCHED_IDLE, SCHED_NORMAL, SCHED_RR,
@@ -25,6 +25,7 @@ pub const CALLS: &[Call] = crate::calls![
     sched_get_priority_min => priority_bound::<1>,
     sched_get_priority_max => priority_bound::<99>,
     getpriority => getpriority,
+    setpriority => setpriority,
 ];
 
 /// Some cores, as in the C library's `cpu_set_t`.
@@ -200,11 +201,24 @@ fn priority_bound<const REAL_TIME: u32>(_: &Task, policy: u32) -> Result<u32, Er
     }
 }
 
-/// `getpriority(2)`, which returns 20 minus the nice value. That is always 0.
-fn getpriority(task: &Task, kind: u32, id: u32) -> Result<u32, Errno> {
+/// The process whose nice value is meant. A group or a user stands for the caller.
+fn prioritised(task: &Task, kind: u32, id: u32) -> Result<Arc<Process>, Errno> {
     match kind {
-        PRIO_PROCESS => task.find(id).map(|_| 20),
-        PRIO_PGRP | PRIO_USER if id == 0 => Ok(20),
+        PRIO_PROCESS => task.find(id),
+        PRIO_PGRP | PRIO_USER if id == 0 => task.find(0),
         _ => Err(Errno::INVAL),
     }
+}
+
+/// `getpriority(2)`, which returns 20 minus the nice value.
+fn getpriority(task: &Task, kind: u32, id: u32) -> Result<u32, Errno> {
+    Ok(20 - u32::from(prioritised(task, kind, id)?.state.lock().nice))
+}
+
+/// `setpriority(2)`. As for any user without privileges, the value can only rise.
+fn setpriority(task: &Task, kind: u32, id: u32, nice: i32) -> Result<(), Errno> {
+    let process = prioritised(task, kind, id)?;
+    let mut state = process.state.lock();
+    state.nice = u8::try_from(nice.min(19)).ok().filter(|&nice| nice >= state.nice).ok_or(Errno::ACCESS)?;
+    Ok(())
 }

@@ -133,6 +133,7 @@ impl Job {
         drop(state);
         drop(memory);
         process.files.close_all();
+        self.semaphores.undo(process.pid);
         process.changed.notify_all();
         self.process_ended(process, ending);
     }
@@ -148,6 +149,7 @@ impl Job {
         if process.first {
             rank.life.lock().ending = Some(ending);
         }
+        let mut orphans = Vec::new();
         let others = table.processes().filter(|other| Arc::ptr_eq(&other.rank, rank) && other.pid != process.pid);
         for other in others.cloned().collect::<Vec<_>>() {
             if process.first {
@@ -155,6 +157,7 @@ impl Job {
             }
             if other.parent() == process.pid {
                 other.parent.set(Pid::LAUNCHER);
+                orphans.push(other.clone());
                 if other.state.lock().news.is_some_and(|news| news.option() == WEXITED) {
                     table.reap(&other);
                 }
@@ -175,12 +178,18 @@ impl Job {
             life.ending.clone().filter(|_| life.processes == 0)
         };
         drop(table);
+        for orphan in orphans {
+            let signal = orphan.state.lock().orphan_signal;
+            self.tell(
+                &orphan,
+                signal.map(|signal| Info::from_process(signal, process.pid, self.description().user.uid)),
+            );
+        }
         if let Some(parent) = parent {
             self.tell(&parent, signal.map(|signal| news.info(signal, process.pid, self)));
         }
         if let Some(ending) = rank_ending {
-            let small_pages = self.description().resources.small_pages;
-            self.platform().rank_ended(rank.end(ending, self.platform().now(), small_pages));
+            self.platform().rank_ended(rank.end(ending, self.platform().now(), self.description().resources));
         }
     }
 
@@ -192,12 +201,12 @@ impl Job {
         }
     }
 
-    fn tell(&self, parent: &Process, signal: Option<Info>) {
+    fn tell(&self, process: &Process, signal: Option<Info>) {
         if let Some(info) = signal {
             // If it cannot be queued, `wait` still has the news.
-            let _ = self.send(parent, None, info);
+            let _ = self.send(process, None, info);
         }
-        parent.changed.notify_all();
+        process.changed.notify_all();
     }
 }
 

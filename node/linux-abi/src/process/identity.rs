@@ -2,11 +2,14 @@
 
 use super::{Name, Pid, Process};
 use crate::platform::{Cpu, Segment};
+use crate::signal::Signal;
 use crate::syscall::Call;
 use crate::user::UserPtr;
 use crate::{Task, errno::Errno};
 use alloc::sync::Arc;
-use linux_raw_sys::prctl::{PR_GET_DUMPABLE, PR_GET_NAME, PR_SET_NAME, PR_SET_PTRACER};
+use linux_raw_sys::prctl::{
+    PR_GET_DUMPABLE, PR_GET_NAME, PR_GET_PDEATHSIG, PR_SET_NAME, PR_SET_PDEATHSIG, PR_SET_PTRACER,
+};
 
 pub const CALLS: &[Call] = crate::calls![
     getpid => |task: &Task| task.process.pid.0,
@@ -30,6 +33,7 @@ pub const CALLS: &[Call] = crate::calls![
     setresuid => set_three::<USER>,
     setresgid => set_three::<GROUP>,
     getgroups => getgroups,
+    personality => personality,
     prctl => prctl,
     arch_prctl[cpu] => arch_prctl,
 ];
@@ -120,6 +124,12 @@ fn getgroups(task: &Task, room: i32, list: UserPtr<u32>) -> Result<usize, Errno>
     Ok(groups.len())
 }
 
+/// `personality(2)`. Addresses are never randomised, and there is no other variant.
+fn personality(_: &Task, persona: u32) -> Result<u32, Errno> {
+    const ADDR_NO_RANDOMIZE: u32 = 0x4_0000;
+    if [UNCHANGED, 0, ADDR_NO_RANDOMIZE].contains(&persona) { Ok(ADDR_NO_RANDOMIZE) } else { Err(Errno::INVAL) }
+}
+
 /// `prctl(2)`.
 fn prctl(task: &Task, option: u32, argument: UserPtr<u8>) -> Result<u32, Errno> {
     match option {
@@ -133,6 +143,14 @@ fn prctl(task: &Task, option: u32, argument: UserPtr<u8>) -> Result<u32, Errno> 
         PR_GET_NAME => {
             let name = task.process.state.lock().own(task).name;
             argument.write_array(task, &name.0)?;
+        }
+        PR_SET_PDEATHSIG => {
+            let number = argument.address() as u32;
+            task.process.state.lock().orphan_signal = (number != 0).then(|| Signal::new(number)).transpose()?;
+        }
+        PR_GET_PDEATHSIG => {
+            let signal = task.process.state.lock().orphan_signal;
+            argument.cast().write(task, &signal.map_or(0u32, |signal| signal.number().into()))?;
         }
         // The processes of a job may always read each other's memory.
         PR_GET_DUMPABLE => return Ok(1),

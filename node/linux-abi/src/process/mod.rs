@@ -83,10 +83,17 @@ pub(crate) struct State {
     pub borrows_memory: bool,
     pub executable: Vec<u8>,
     pub limits: limits::Limits,
+    /// It is only remembered: the threads of a core take equal turns.
+    pub nice: u8,
 
     pub actions: Actions,
     /// Signals for any of its threads.
     pub pending: Pending,
+    /// Counts the signals that have been queued for it or its threads, each of which notifies `signalled`.
+    pub signals: u32,
+    pub signalled: Arc<WaitQueue>,
+    /// What it gets when its parent ends.
+    pub orphan_signal: Option<Signal>,
     pub stopped: bool,
     /// Its last fault. A handler may well print something and raise the signal again, as the MPIs' do.
     pub fault: Option<(Signal, Fault)>,

@@ -11,5 +11,5 @@ mod set;
 
 pub(crate) use actions::Actions;
 pub(crate) use frame::{AlternateStack, frame_size};
-pub(crate) use pending::{Info, MAX_QUEUED, Pending, RawInfo};
+pub(crate) use pending::{Info, MAX_QUEUED, Pending, RawInfo, Record};
 pub use set::{Signal, SignalSet};

@@ -71,6 +71,37 @@ impl From<Info> for RawInfo {
     }
 }
 
+/// `struct signalfd_siginfo`, which has a field for each member of the union.
+#[derive(Default, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Record {
+    number: u32,
+    errno: i32,
+    code: i32,
+    sender: [u32; 2],
+    fd: i32,
+    timer: u32,
+    band: u32,
+    overruns: u32,
+    trap: u32,
+    status: u32,
+    integer: u32,
+    pointer: u64,
+    unused: [u64; 9],
+}
+
+impl From<Info> for Record {
+    fn from(Info { signal, code, fields: [first, value, ..] }: Info) -> Self {
+        let (low, high) = (first as u32, (first >> 32) as u32);
+        let record = Self { number: signal.number().into(), code, ..Self::default() };
+        match code {
+            SI_TIMER => Self { timer: low, overruns: high, integer: value as u32, pointer: value, ..record },
+            1.. if signal == Signal::CHLD => Self { sender: [low, high], status: value as u32, ..record },
+            _ => Self { sender: [low, high], integer: value as u32, pointer: value, ..record },
+        }
+    }
+}
+
 /// Signals, oldest first. Only a real-time signal can be there twice.
 #[derive(Default)]
 pub(crate) struct Pending {

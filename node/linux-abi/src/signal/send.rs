@@ -56,6 +56,8 @@ impl State {
             }
             _ => taker.inspect(|taker| taker.alert(Attention::SIGNAL)),
         };
+        self.signals = self.signals.wrapping_add(1);
+        self.signalled.notify_all();
         match tid.and_then(|tid| self.member(tid)) {
             Some(member) => member.pending.push(info, room),
             None => self.pending.push(info, room),
@@ -91,7 +93,7 @@ impl State {
     }
 
     /// Takes one of `wanted` that is pending for the caller, its own before its process's.
-    pub(super) fn take_signal(&mut self, task: &Task, wanted: SignalSet) -> Option<Info> {
+    pub(crate) fn take_signal(&mut self, task: &Task, wanted: SignalSet) -> Option<Info> {
         self.own(task).pending.take(wanted).or_else(|| self.pending.take(wanted))
     }
 }

@@ -22,6 +22,7 @@ const PARTS: &[&[Call]] = &[
     crate::process::exit::CALLS,
     crate::process::identity::CALLS,
     crate::process::limits::CALLS,
+    crate::semaphores::CALLS,
     crate::signal::calls::CALLS,
     crate::system::CALLS,
     crate::time::clocks::CALLS,
@@ -126,8 +127,6 @@ fn not_in_table(task: &Task, cpu: &mut dyn Cpu, number: u64) -> u64 {
     if let Some(result) = cpu.kernel_call() {
         return result.into_register();
     }
-    if PROBES.iter().all(|probe| probe.id() as u64 != number) {
-        task.rank().life.lock().unimplemented = Some(number);
-    }
-    Errno::NOSYS.into_register()
+    let is_probe = PROBES.iter().any(|probe| probe.id() as u64 == number);
+    if is_probe { Errno::NOSYS } else { task.rank().lacks(number) }.into_register()
 }

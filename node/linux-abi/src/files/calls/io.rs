@@ -1,6 +1,6 @@
 //! Calls that move data, or act on an open file's contents.
 
-use crate::files::{Description, Entry, OpenFlags, Seek, Sink, Source, Transfer};
+use crate::files::{Description, Entry, OpenFlags, Seek, Sink, Source, Transfer, pipe};
 use crate::user::{UserPtr, UserSlice};
 use crate::{Task, errno::Errno};
 use alloc::vec;
@@ -154,6 +154,39 @@ pub fn copy_file_range(
         return Err(Errno::BADF);
     }
     relay(task, (&from, from_offset), (&to, to_offset), len)
+}
+
+/// `splice(2)`, from a pipe or from a file that can seek. It copies.
+pub fn splice(
+    task: &Task,
+    from: i32,
+    from_offset: UserPtr<i64>,
+    to: i32,
+    to_offset: UserPtr<i64>,
+    len: usize,
+    flags: u32,
+) -> Result<usize, Errno> {
+    let (from, to) = (task.files().get(from)?, task.files().get(to)?);
+    if !from.flags().readable() || !to.flags().writable() {
+        return Err(Errno::BADF);
+    }
+    let nonblocking = flags & linux::SPLICE_F_NONBLOCK != 0;
+    let mut how = transfer(&to, to_offset.read_optional(task)?, 0)?;
+    let outlet = to.downcast::<pipe::End>();
+    how.nonblocking |= nonblocking && outlet.is_some();
+    // No more than fits, since the caller may be the one who empties the pipe.
+    let room = outlet.map_or(Ok(RELAY), |outlet| outlet.wait_for_room(task, how))?;
+    let len = len.min(room).min(RELAY);
+    let inlet = match from.downcast::<pipe::End>() {
+        None if outlet.is_some() => return relay(task, (&from, from_offset), (&to, to_offset), len),
+        Some(inlet) if !how.append => inlet,
+        _ => return Err(Errno::INVAL),
+    };
+    let mut taking = transfer(&from, from_offset.read_optional(task)?, 0)?;
+    taking.nonblocking |= nonblocking;
+    let len = inlet.pass_on(task, len, taking, |bytes| to.write(task, &Source::kernel(bytes), how))?;
+    how.offset.map_or(Ok(()), |offset| to_offset.write(task, &((offset + len as u64) as i64)))?;
+    Ok(len)
 }
 
 /// `lseek(2)`.

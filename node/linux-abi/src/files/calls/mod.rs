@@ -7,11 +7,13 @@ mod names;
 mod sockets;
 
 use super::namespace::{Place, resolve};
-use super::{epoll, eventfd, pipe, poll, timerfd};
+use super::{epoll, eventfd, pipe, poll, signalfd, timerfd};
 use crate::syscall::Call;
 use crate::user::UserPtr;
 use crate::{Task, errno::Errno};
-use linux_raw_sys::general::{AT_FDCWD as CWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, O_CREAT, O_TRUNC, O_WRONLY};
+use linux_raw_sys::general::{
+    AT_FDCWD as CWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, O_CREAT, O_TRUNC, O_WRONLY, POSIX_FADV_WILLNEED,
+};
 
 /// The address of a path.
 type Path = UserPtr<u8>;
@@ -39,12 +41,15 @@ pub const CALLS: &[Call] = crate::calls![
     pwritev2 => io::pwritev2,
     sendfile[keeps] => io::sendfile,
     copy_file_range[keeps] => io::copy_file_range,
+    splice[keeps] => io::splice,
     lseek => io::lseek,
     getdents64 => io::getdents64,
     fallocate => io::fallocate,
     fsync => io::fsync,
     fdatasync => io::fdatasync,
+    sync_file_range => io::fdatasync,
     fadvise64 => io::fadvise,
+    readahead => |task: &Task, fd| io::fadvise(task, fd, 0, 0, POSIX_FADV_WILLNEED),
 
     close => descriptors::close,
     close_range => descriptors::close_range,
@@ -120,6 +125,8 @@ pub const CALLS: &[Call] = crate::calls![
     pipe[keeps] => |task: &Task, fds| pipe::pipe2(task, fds, 0),
     eventfd2[keeps] => eventfd::eventfd2,
     eventfd[keeps] => |task: &Task, count| eventfd::eventfd2(task, count, 0),
+    signalfd4[keeps] => signalfd::signalfd4,
+    signalfd[keeps] => |task: &Task, fd, mask, size| signalfd::signalfd4(task, fd, mask, size, 0),
     timerfd_create[keeps] => timerfd::create,
     timerfd_settime => timerfd::set,
     timerfd_gettime => timerfd::get,

@@ -3,7 +3,7 @@
 use super::{Generator, Listing, cpuinfo, directory, fixed, listing, process, text};
 use crate::files::node::Node;
 use crate::time::SECOND;
-use crate::{Task, errno::Errno};
+use crate::{RELEASE, Task, errno::Errno};
 use alloc::{format, string::String, vec::Vec};
 
 /// The routing table of a machine that has only loopback. UCX does not use TCP if it cannot read one.
@@ -13,6 +13,7 @@ const NO_ROUTES: &str = "Iface\tDestination\tGateway\tFlags\tRefCnt\tUse\tMetric
 pub fn proc(task: &Task, _: u32) -> Result<Listing, Errno> {
     const KERNEL: Node = directory![
         "hostname" => text(|task, _| Ok((task.platform().node().nid.hostname() + "\n").into()), 0),
+        "osrelease" => text(|_, _| Ok(format!("{RELEASE}\n").into()), 0),
         "ostype" => fixed("Linux\n"),
         "random" => directory!["boot_id" => text(|task, _| Ok(uuid(task.job().namespace().boot_id).into()), 0)],
     ];
@@ -27,6 +28,7 @@ pub fn proc(task: &Task, _: u32) -> Result<Listing, Errno> {
             directory!["kernel" => KERNEL, "net" => directory!["core" => directory!["somaxconn" => fixed("4096\n")]]],
         ),
         ("uptime", text(uptime, 0)),
+        ("version", text(|_, _| Ok(format!("Linux version {RELEASE}\n").into()), 0)),
         ("self", Node::Link(Generator::Made(|task, _| Ok(format!("{}", task.process().pid().0).into()), 0))),
         ("thread-self", Node::Link(Generator::Made(own_thread, 0))),
     ])?;

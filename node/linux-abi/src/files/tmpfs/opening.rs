@@ -50,7 +50,7 @@ impl File for Opening {
         let mut position = self.position.lock();
         let mut contents = self.inode().contents()?;
         let offset = if how.append { contents.size() } else { how.offset.unwrap_or(*position) };
-        let len = contents.write(offset, source)?;
+        let len = contents.write(offset, source).inspect_err(note_if_full(task, source.len() as u64))?;
         if how.offset.is_none() {
             *position = offset + len as u64;
         }
@@ -76,7 +76,9 @@ impl File for Opening {
     fn allocate(&self, task: &Task, mode: u32, offset: u64, len: u64) -> Result<(), Errno> {
         const PUNCH: u32 = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
         match mode {
-            0 | FALLOC_FL_KEEP_SIZE => self.inode().contents()?.reserve(offset, len, mode != 0)?,
+            0 | FALLOC_FL_KEEP_SIZE => {
+                self.inode().contents()?.reserve(offset, len, mode != 0).inspect_err(note_if_full(task, len))?
+            }
             PUNCH => self.inode().contents()?.punch(offset, len)?,
             _ => return Err(Errno::OPNOTSUPP),
         }
@@ -109,6 +111,15 @@ impl File for Opening {
     fn pages(&self, _: &Task, write_through: bool) -> Result<Arc<dyn Pages>, Errno> {
         self.inode().contents()?.map(write_through)?;
         Ok(Arc::new(Mapping { inode: self.inode().clone(), write_through }))
+    }
+}
+
+/// To the program it is a full disk, but the user has to hear that it is memory.
+fn note_if_full(task: &Task, bytes: u64) -> impl FnOnce(&Errno) {
+    move |&errno| {
+        if errno == Errno::NOSPC {
+            task.rank().note_full_pool(bytes);
+        }
     }
 }
 
