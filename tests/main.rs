@@ -2,13 +2,17 @@
 
 pub mod support;
 
+mod applications;
+mod denials;
 mod endings;
 mod files;
 mod forwarded;
 mod kernel;
+mod languages;
 mod linux_abi;
 mod linux_nodes;
 mod mpi;
+mod mpi_libraries;
 mod network;
 mod options;
 mod placement;

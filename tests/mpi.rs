@@ -35,7 +35,7 @@ fn messages_between_nodes_go_through_portals() {
 
 #[test]
 fn mpich_without_libfabric_uses_forwarded_sockets() {
-    assert_ok(Yod::new("-sz 3 -VN2").arg(mpi(Mpi::Mpich, "mpi_messages")));
+    assert_ok(Yod::new("-q -sz 3 -VN2").arg(mpi(Mpi::Mpich, "mpi_messages")));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -32,6 +33,19 @@ impl Mpi {
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// Where `scripts/setup` has put the MPI from PyPI's wheel `name`. If it could not, says that the test is skipped.
+pub fn wheel(name: &str) -> Option<PathBuf> {
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("mpi").join(name);
+    if !directory.exists() {
+        let test = std::thread::current();
+        // Not through `eprintln!`, whose text is shown only if the test fails.
+        let notice = format!("SKIPPED {}: scripts/setup could not install {name}\n", test.name().unwrap_or("a test"));
+        io::stderr().write_all(notice.as_bytes()).unwrap();
+        return None;
+    }
+    Some(directory)
 }
 
 /// The program made from `tests/programs/NAME.c`.

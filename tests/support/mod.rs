@@ -11,10 +11,12 @@ mod compile;
 pub mod kit;
 mod outcome;
 pub mod processes;
+mod reference;
 mod yod;
 
-pub use compile::{Mpi, c, c_with, compile, mpi, mpi_with, repository};
+pub use compile::{Mpi, c, c_with, compile, mpi, mpi_with, repository, wheel};
 pub use outcome::Outcome;
+pub use reference::{on_host, under_mpirun};
 pub use yod::{Running, Yod};
 
 use std::time::{Duration, Instant};

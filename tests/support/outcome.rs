@@ -51,11 +51,12 @@ impl Outcome {
         self
     }
 
-    /// Checks the status, and that yod gave exactly one message, which holds each of `phrases`.
+    /// Checks the status, and that yod gave exactly one message beside any notes, which holds each of `phrases`.
     #[track_caller]
     pub fn assert_failure(&self, status: i32, phrases: &[&str]) -> &Self {
         assert_eq!(self.status, status, "{self}");
-        let messages: Vec<_> = self.stderr.lines().filter(|line| line.starts_with("yod: ")).collect();
+        let messages: Vec<_> =
+            self.stderr.lines().filter(|line| line.starts_with("yod: ") && !line.starts_with("yod: note: ")).collect();
         assert_eq!(messages.len(), 1, "expected one message from yod\n{self}");
         for phrase in phrases {
             assert!(messages[0].contains(phrase), "the message lacks {phrase:?}\n{self}");

@@ -227,6 +227,8 @@ pub enum Request {
     Agree,
     /// Keep this, in place of the rank's last report.
     Report(MpiReport),
+    /// MPI has started on a qk node without our provider.
+    WithoutProvider,
 }
 
 impl fmt::Display for Request {
@@ -234,6 +236,7 @@ impl fmt::Display for Request {
         match *self {
             Self::Join => f.write_str("join"),
             Self::Agree => f.write_str("agree"),
+            Self::WithoutProvider => f.write_str("without_provider"),
             Self::Report(MpiReport { collectives, process_vm, fast_calls, passed_calls, copied_bytes }) => {
                 write!(f, "{},{},{fast_calls},{passed_calls},{copied_bytes}", collectives as u8, u8::from(process_vm))
             }
@@ -250,6 +253,7 @@ impl FromStr for Request {
         Ok(match text {
             "join" => Self::Join,
             "agree" => Self::Agree,
+            "without_provider" => Self::WithoutProvider,
             _ => Self::Report(MpiReport {
                 collectives: *[On, NotEverywhere, UnknownMpi, Accelerator]
                     .get(field::<usize>(fields)?)

@@ -66,6 +66,17 @@ pub enum Event {
     Step(Rank, wire::runtime::Step),
     /// MPI cannot start or go on, for this reason, so the job must be ended.
     Failed(String),
+    /// The job goes on, but the user should hear this.
+    Advice(&'static str),
+}
+
+impl Event {
+    fn refused_spawn(rank: Rank) -> Self {
+        Self::Failed(format!(
+            "rank {rank} called MPI_Comm_spawn, which is not supported; start every process with the job, \
+             with -F if they run different programs"
+        ))
+    }
 }
 
 /// Why the servers could not start.

@@ -7,7 +7,7 @@ use super::abi::Handle;
 use super::buffer::{Argument, Counts};
 use super::communicator::Communicator;
 use super::reductions::Operands;
-use super::{Failure, Outcome, Session};
+use super::{Failure, Outcome, Session, matched};
 use crate::symbols::{self, Symbol, c_name};
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
@@ -84,6 +84,16 @@ replace!(MPI_Init, PMPI_Init, (count: *mut c_int, words: *mut c_void), start);
 replace!(
     MPI_Init_thread, PMPI_Init_thread,
     (count: *mut c_int, words: *mut c_void, required: c_int, provided: *mut c_int), start
+);
+
+replace!(
+    MPI_Mrecv, PMPI_Mrecv, (buffer: *mut u8, count: c_int, datatype: Handle, message: *mut Handle, status: *mut u8),
+    |theirs| matched::receive((buffer, count, datatype), message, status).unwrap_or_else(theirs)
+);
+replace!(
+    MPI_Imrecv, PMPI_Imrecv,
+    (buffer: *mut u8, count: c_int, datatype: Handle, message: *mut Handle, request: *mut Handle),
+    |theirs| matched::start_receiving((buffer, count, datatype), message, request).unwrap_or_else(theirs)
 );
 
 /// Does a collective with `ours`, or if that declines, with `theirs`.

@@ -63,6 +63,9 @@ library! {
         Reduce(*mut u8, *mut u8, c_int, Handle, Handle, c_int, Handle);
         Reduce_scatter(*mut u8, *mut u8, *const c_int, Handle, Handle, Handle);
         Iprobe(c_int, c_int, Handle, *mut c_int, *mut u8);
+        Mrecv(*mut u8, c_int, Handle, *mut Handle, *mut u8);
+        Imrecv(*mut u8, c_int, Handle, *mut Handle, *mut Handle);
+        Request_get_status(Handle, *mut c_int, *mut u8);
         Comm_call_errhandler(Handle, c_int);
         Comm_create_keyval(CopyAttribute, DeleteAttribute, *mut c_int, *mut c_void);
         Comm_dup(Handle, *mut Handle);

@@ -12,6 +12,7 @@ mod datatype;
 mod exports;
 mod gathers;
 mod library;
+mod matched;
 mod reductions;
 mod registry;
 mod session;

@@ -46,6 +46,8 @@ pub struct Session {
     /// rank, as MPICH answers for a communicator of one without looking any further.
     silent: Handle,
     process_vm: bool,
+    /// Whether MPI has the fault that [`matched`](super::matched) mends.
+    pub(super) forgets_to_unpack: bool,
 }
 
 /// A count that costs no more than a plain addition, and so may lose some if threads add at once.
@@ -146,6 +148,9 @@ impl Session {
             };
             // MPI's errors are fatal until the program says otherwise, which it has had no chance to do.
             Counts::default().report(collectives.unwrap_or(Collectives::UnknownMpi), process_vm);
+            if Node::get().is_none() && !uses_provider() {
+                launcher::ask(Request::WithoutProvider);
+            }
         }
         code
     }
@@ -185,6 +190,7 @@ impl Session {
         let session = Self {
             catalogue: Catalogue::new(&mpi)?,
             registry: Registry::new(&mpi)?,
+            forgets_to_unpack: mpi.abi == Abi::OpenMpi && uses_provider(),
             mpi,
             space: place.space,
             counts: Counts::default(),
@@ -254,6 +260,11 @@ unsafe extern "C" fn close(_: Handle, _: c_int, _: *mut c_void, _: *mut c_void) 
         launcher::barrier();
     }
     0
+}
+
+/// Whether MPI has chosen our libfabric provider, which otherwise is not loaded.
+fn uses_provider() -> bool {
+    symbols::loaded_libraries().iter().any(|path| path.to_bytes().ends_with(b"/libcatamount-fi.so"))
 }
 
 /// MPICH 5 keeps the name of its shared memory until it finalises, so a job that is killed would leave that behind.

@@ -55,6 +55,7 @@ impl Inbox {
             pmi::Event::Aborted { rank, code, .. } => Event::Aborted(rank, code),
             pmi::Event::Step(rank, step) => Event::Step(rank, step),
             pmi::Event::Failed(cause) => Event::MpiFailed(cause),
+            pmi::Event::Advice(advice) => return super::say(format_args!("note: {advice}")),
         });
     }
 

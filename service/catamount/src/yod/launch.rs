@@ -65,7 +65,12 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
         crowded: machine.is_crowded(),
     };
     let inbox = driver.inbox();
-    let pmi = pmi::Server::start(&pmi_job, move |event| inbox.mpi(event)).map_err(Error::launcher)?;
+    let quiet = options.quiet;
+    let on_event = move |event| match event {
+        pmi::Event::Advice(_) if quiet => {}
+        event => inbox.mpi(event),
+    };
+    let pmi = pmi::Server::start(&pmi_job, on_event).map_err(Error::launcher)?;
     let (map, programs, scratch, libraries, pmi) = (&plan.map, &programs, &scratch, &libraries, &pmi);
     let mut job = Parts { options, map, programs, environment, user, token, scratch, libraries, pmi }.into_job()?;
     let _port = loopback::reserve(options, &mut job);

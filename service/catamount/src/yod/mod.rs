@@ -3,6 +3,7 @@
 //! [`plan`] and [`job`] decide, and touch nothing. [`launch`] starts the nodes and the servers, and [`driver`] joins
 //! them to those decisions.
 
+mod denials;
 mod describe;
 mod driver;
 mod environment;

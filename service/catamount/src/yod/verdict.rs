@@ -2,7 +2,7 @@
 
 use super::error::{Error, errno_text, plain, status};
 use super::job::{BOOT_LIMIT, Departure, Failure, Record};
-use super::{signals, symbols};
+use super::{denials, signals, symbols};
 use crate::units::size;
 use wire::ending::{Ending, Fault, RankEnd};
 use wire::{Rank, RankMap};
@@ -11,7 +11,8 @@ use wire::{Rank, RankMap};
 pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
     let of_rank = |rank: &Rank, status: u8, what: &str| {
         let node = map.node_of(*rank).map(|node| format!(" (node {})", node.nid)).unwrap_or_default();
-        let hints = record.ends.get(rank).map(|end| hints(end, record)).unwrap_or_default();
+        let was_told = record.passed_on.iter().any(|&signal| status == status::signaled(signal));
+        let hints = if was_told { String::new() } else { denials::hints(record, Some(*rank)) };
         Error::new(status, format_args!("rank {rank}{node} {what}{hints}"))
     };
     Some(match record.failure.as_ref()? {
@@ -41,7 +42,11 @@ pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
         )),
         Failure::TimeLimit(limit) => Error::new(
             status::TIME_LIMIT,
-            format_args!("the job reached its time limit of {} s; raise it with -tlimit", limit.as_secs_f64()),
+            format_args!(
+                "the job reached its time limit of {} s; raise it with -tlimit{}",
+                limit.as_secs_f64(),
+                denials::hints(record, None)
+            ),
         ),
         Failure::Interrupted(signal) => {
             Error::new(status::signaled(*signal), format_args!("the job was ended by {}", signals::name(*signal)))
@@ -96,19 +101,6 @@ pub fn place(fault: &Fault) -> String {
         Some((file, offset)) => symbols::describe(file, *offset),
         None => format!("code at {:#x}", fault.pc),
     }
-}
-
-/// What the node denied the rank before it failed, since that is often the true cause.
-fn hints(end: &RankEnd, record: &Record) -> String {
-    if matches!(end.ending, Ending::Signaled { signal, .. } if record.passed_on.contains(&signal)) {
-        return String::new();
-    }
-    let memory = end.refused_bytes.map(|bytes| {
-        format!("; earlier it was refused {} of memory, which more -mem or -heap would give it", size(bytes))
-    });
-    let call =
-        end.unimplemented.as_ref().map(|call| format!("; earlier it called {call}, which qk does not implement"));
-    memory.into_iter().chain(call).collect()
 }
 
 #[cfg(test)]

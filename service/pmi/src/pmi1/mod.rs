@@ -128,7 +128,13 @@ impl Service {
         for line in String::from_utf8_lossy(&lines).lines() {
             match self.protocol.handle(rank, line) {
                 Ok(answer) => {
+                    let is_last = matches!(answer.event, Some(Event::Failed(_)));
                     answer.event.into_iter().for_each(&*self.on_event);
+                    if is_last {
+                        // The rest of the request is ignored, and the rank waits for an answer until it is killed.
+                        let _ = epoll::delete(&self.poller, &self.connections[rank.0 as usize].socket);
+                        return;
+                    }
                     answer.replies.into_iter().for_each(|(to, reply)| self.send(to, reply));
                 }
                 Err(what) => return self.refuse(rank, &what),

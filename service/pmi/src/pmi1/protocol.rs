@@ -5,7 +5,11 @@ use crate::Event;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use wire::runtime::{MAX_KEY, MAX_NAME, MAX_VALUE, Step, field as word, map_word};
+use wire::smartmap::Request;
 use wire::{Rank, RankMap};
+
+const OVER_SOCKETS: &str = "this MPI is not using libfabric, so it reaches other nodes through forwarded sockets, \
+                            which is slow; Open MPI, or an MPICH built with ch4:ofi, uses Portals";
 
 /// What a request leads to. The event comes first.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -23,6 +27,8 @@ pub struct Protocol {
     /// The ports of `MPI_Publish_name`, by service.
     names: HashMap<String, String>,
     in_barrier: BTreeSet<Rank>,
+    /// Until it has been given.
+    advice: Option<&'static str>,
     /// Which ranks have `libsmartmap`.
     pub smartmap: Arc<Roll>,
 }
@@ -32,7 +38,15 @@ impl Protocol {
     pub fn new(name: String, map: RankMap) -> Self {
         let values = HashMap::from([("PMI_process_mapping".to_owned(), process_mapping(&map))]);
         let smartmap = Arc::new(Roll::new(map.size()));
-        Self { name, map, values, names: HashMap::new(), in_barrier: BTreeSet::new(), smartmap }
+        Self {
+            name,
+            map,
+            values,
+            names: HashMap::new(),
+            in_barrier: BTreeSet::new(),
+            advice: Some(OVER_SOCKETS),
+            smartmap,
+        }
     }
 
     /// Answers one line. The error describes a line that makes no sense, or that asks for what we do not offer.
@@ -40,7 +54,7 @@ impl Protocol {
         let nonsense = || format!("{:?}", line.chars().take(60).collect::<String>());
         let field = |name| word(line, name).ok_or_else(nonsense);
         if word(line, "mcmd") == Some("spawn") {
-            return Err("a request for MPI_Comm_spawn, which is not supported,".to_owned());
+            return Ok(Answer { event: Some(Event::refused_spawn(rank)), replies: vec![] });
         }
         let mut event = None;
         let reply = match field("cmd")? {
@@ -94,7 +108,11 @@ impl Protocol {
                 "cmd=step_result rc=0".to_owned()
             }
             "smartmap" => {
-                let yes = self.smartmap.answer(rank, field("request")?.parse().map_err(|_| nonsense())?);
+                let request = field("request")?.parse().map_err(|_| nonsense())?;
+                if request == Request::WithoutProvider && self.map.node_count() > 1 {
+                    event = self.advice.take().map(Event::Advice);
+                }
+                let yes = self.smartmap.answer(rank, request);
                 format!("cmd=smartmap_result rc={}", u8::from(!yes))
             }
             _ => return Err(nonsense()),
@@ -175,7 +193,6 @@ mod tests {
     #[test]
     fn what_is_not_offered_is_named() {
         for (line, cause) in [
-            ("mcmd=spawn", "MPI_Comm_spawn"),
             ("cmd=init pmi_version=2 pmi_subversion=0", "PMI-2"),
             ("cmd=put key=k", "cmd=put key=k"),
             ("hello", "hello"),

@@ -43,6 +43,7 @@ impl Roll {
                 return *verdict;
             }
             Request::Report(report) => _ = state.reports.insert(rank, report),
+            Request::WithoutProvider => {}
         }
         true
     }

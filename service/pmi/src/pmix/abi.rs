@@ -46,8 +46,12 @@ pub struct Module {
     pub finalized: unsafe extern "C" fn(&Proc, *mut c_void, Done, *mut c_void) -> Status,
     pub abort:
         unsafe extern "C" fn(&Proc, *mut c_void, c_int, *const c_char, *mut Proc, usize, Done, *mut c_void) -> Status,
+    /// Fences and requests for another server's data, which one server never needs, and the name service.
+    pub unneeded: [usize; 5],
+    /// The arguments after the caller describe the new job.
+    pub spawn: extern "C" fn(&Proc, *const Info, usize, *const c_void, usize, *const c_void, *mut c_void) -> Status,
     /// The calls that we do not serve, and room for those that later versions add.
-    pub unserved: [usize; 61],
+    pub unserved: [usize; 55],
 }
 
 /// `pmix_info_t`.

@@ -1,6 +1,6 @@
 //! A job as libpmix knows it, and the calls that libpmix makes about its ranks.
 
-use super::abi::{Done, Infos, Module, OPERATION_SUCCEEDED, Proc, SUCCESS, Status};
+use super::abi::{Done, Info, Infos, Module, OPERATION_SUCCEEDED, Proc, SUCCESS, Status};
 use super::library::Library;
 use crate::{Event, Handler, Job};
 use std::collections::BTreeMap;
@@ -114,7 +114,7 @@ fn client_environment(library: &Library, client: &Proc) -> Result<Vec<Variable>,
 }
 
 /// What libpmix calls, on its own thread.
-pub static MODULE: Module = Module { connected, finalized, abort, unserved: [0; 61] };
+pub static MODULE: Module = Module { connected, finalized, abort, unneeded: [0; 5], spawn, unserved: [0; 55] };
 
 extern "C" fn connected(client: &Proc, _: *mut c_void, _: Done, _: *mut c_void) -> Status {
     report(client, Event::Initialised(Rank(client.rank)));
@@ -146,6 +146,20 @@ unsafe extern "C" fn abort(
         // SAFETY: this is libpmix's callback, with its argument, called once.
         unsafe { done(SUCCESS, argument) };
     }
+    SUCCESS
+}
+
+/// It never answers: the rank waits until the job has been ended, and so adds no vaguer message of its own.
+extern "C" fn spawn(
+    client: &Proc,
+    _: *const Info,
+    _: usize,
+    _: *const c_void,
+    _: usize,
+    _: *const c_void,
+    _: *mut c_void,
+) -> Status {
+    report(client, Event::refused_spawn(Rank(client.rank)));
     SUCCESS
 }
 
