@@ -47,3 +47,9 @@ fn a_node_holds_one_copy_of_a_program() {
     let ranks = report["ranks"].as_array().unwrap();
     assert!(ranks.iter().all(|rank| rank["peak_memory_bytes"].as_u64().unwrap() < 16 << 20), "{report}");
 }
+
+#[test]
+fn the_monotonic_clock_never_shows_zero_seconds() {
+    // A clock that counts instructions has the program start within the node's first second, however busy the host is.
+    Yod::new("").env("YOD_ACCEL", "icount").arg(c("first_second")).run().assert_success();
+}

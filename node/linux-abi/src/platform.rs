@@ -19,7 +19,7 @@ pub const KERNEL_STACK: usize = 60 << 10;
 /// The heap that is still free when [`Platform::heap_is_low`] turns true, and so what calls under way may take.
 pub const HEAP_RESERVE: usize = 2 << 20;
 
-/// A point in time, in nanoseconds since the node booted.
+/// A point in time, in nanoseconds since shortly before the node booted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Instant(pub u64);
 

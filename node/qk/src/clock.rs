@@ -11,6 +11,10 @@ const SECOND: u64 = 1_000_000_000;
 /// The counter is measured for at least this long, which gives its rate to some tens of parts in a million.
 const CALIBRATION: u64 = 3_000_000;
 
+/// The seconds that the clock starts at. No program runs in Linux's first second, and some rely on that: Open MPI's
+/// `MPI_Wtime` stands still while the seconds are zero.
+const HEAD_START: u64 = 2;
+
 /// A whole page, because processes map it.
 #[repr(C, align(4096))]
 pub struct Shared(pub NodePage);
@@ -34,7 +38,7 @@ fn ticks() -> u64 {
 
 /// The monotonic clock.
 pub fn now() -> Instant {
-    let ticks = ticks().saturating_sub(NODE_PAGE.0.tsc_origin.load(Relaxed));
+    let ticks = ticks().wrapping_sub(NODE_PAGE.0.tsc_origin.load(Relaxed));
     Instant(((u128::from(ticks) * u128::from(NODE_PAGE.0.tsc_scale.load(Relaxed))) >> 32) as u64)
 }
 
@@ -86,7 +90,7 @@ impl Calibration {
         let end = Reading::take();
         apic::set_timer(None);
         let scale = (u128::from(end.nanoseconds - self.0.nanoseconds) << 32) / u128::from(end.ticks - self.0.ticks);
-        NODE_PAGE.0.tsc_origin.store(self.0.ticks, Relaxed);
         NODE_PAGE.0.tsc_scale.store(scale as u64, Relaxed);
+        NODE_PAGE.0.tsc_origin.store(self.0.ticks.wrapping_sub(HEAD_START * tsc_hz()), Relaxed);
     }
 }
