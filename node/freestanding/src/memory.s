@@ -1,5 +1,6 @@
-// The C library functions that compiled Rust calls. They move 64 bytes a turn through SSE registers, because QEMU
-// emulates the string instructions slowly, and AVX would destroy the upper halves of a rank's registers.
+// The C library functions that compiled Rust calls. QEMU emulates the string instructions slowly, and AVX would
+// destroy the upper halves of a rank's registers. Long copies go through a general register: emulated, that is twice as
+// fast as SSE, and on a real core still faster than memory.
 
 .macro function name
     .section .text.\name, "ax"
@@ -31,18 +32,17 @@ memcpy:
     jb .Lcopy_backward
     movups xmm4, [rsi + r8]
     movups xmm5, [rsi + r8 + 16]
-    xor ecx, ecx
+    add r8, rdi
 .Lcopy_forward:
-    .irp n, 0, 1, 2, 3
-    movups xmm\n, [rsi + rcx + 16 * \n]
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    mov rcx, [rsi + 8 * \n]
+    mov [rdi + 8 * \n], rcx
     .endr
-    .irp n, 0, 1, 2, 3
-    movups [rdi + rcx + 16 * \n], xmm\n
-    .endr
-    add rcx, 64
-    cmp rcx, r8
+    add rsi, 64
+    add rdi, 64
+    cmp rdi, r8
     jb .Lcopy_forward
-    add rdi, r8
+    mov rdi, r8
     mov edx, 64
     jmp .Lcopy_wide_ends
 .Lcopy_backward:

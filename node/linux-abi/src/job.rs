@@ -71,7 +71,7 @@ impl Job {
     }
 
     /// Takes an I/O message. It never waits.
-    pub fn deliver(&self, from: Nid, message: &[u8]) {
+    pub fn deliver(&self, from: Nid, message: Vec<u8>) {
         self.remote.deliver(from, message);
     }
 

@@ -86,6 +86,11 @@ impl Rank {
         self.forwarded_calls.fetch_add(1, Relaxed);
     }
 
+    /// How many requests it has sent to iod.
+    pub fn forwarded_calls(&self) -> u64 {
+        self.forwarded_calls.load(Relaxed)
+    }
+
     /// Notes that it could not have `bytes` of memory, and gives the error for that.
     pub(crate) fn refuse(&self, bytes: u64) -> Errno {
         let mut life = self.life.lock();

@@ -10,6 +10,11 @@ pub const VERSION: u8 = 1;
 /// The longest encoded message. It bounds what a node sets aside to receive one.
 pub const MAX_MESSAGE: usize = 512 << 10;
 
+/// The most bytes that a length takes, at seven bits each.
+const MAX_LENGTH: usize = usize::BITS.div_ceil(7) as usize;
+
+const ENCODES: &str = "messages hold only sequences of known length";
+
 /// A name, argument or block of data. Linux's names are bytes, not text.
 pub type Bytes = serde_bytes::ByteBuf;
 
@@ -26,9 +31,28 @@ pub enum DecodeError {
 
 /// Encodes `message`, version first.
 pub fn encode<T: Serialize>(message: &T) -> Vec<u8> {
-    const ENCODES: &str = "messages hold only sequences of known length";
+    encode_with_room(message, 0)
+}
+
+/// As [`encode`], for a message whose last field is empty bytes. In their place go `len` bytes that `fill` writes,
+/// which spares them a copy.
+pub fn encode_with_data<T: Serialize, E>(
+    message: &T,
+    len: usize,
+    fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+) -> Result<Vec<u8>, E> {
+    let mut bytes = encode_with_room(message, MAX_LENGTH + len);
+    assert_eq!(bytes.pop(), Some(0), "the message ends in a length of zero");
+    let mut bytes = postcard::to_extend(&len, bytes).expect(ENCODES);
+    let start = bytes.len();
+    bytes.resize(start + len, 0);
+    fill(&mut bytes[start..]).map(|()| bytes)
+}
+
+fn encode_with_room<T: Serialize>(message: &T, room: usize) -> Vec<u8> {
     // Measured first, because growing a buffer takes up to three times its length from a small heap.
-    let mut bytes = Vec::with_capacity(1 + postcard::serialize_with_flavor(message, Size::default()).expect(ENCODES));
+    let len: usize = postcard::serialize_with_flavor(message, Size::default()).expect(ENCODES);
+    let mut bytes = Vec::with_capacity(1 + len + room);
     bytes.push(VERSION);
     postcard::to_extend(message, bytes).expect(ENCODES)
 }
@@ -48,6 +72,18 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, DecodeError>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn data_that_is_filled_in_encodes_as_any_other() {
+        for len in [0, 1, 127, 128, 70_000] {
+            let data: Vec<u8> = (0..len).map(|index| index as u8).collect();
+            let fill = |room: &mut [u8]| {
+                room.copy_from_slice(&data);
+                Ok::<_, ()>(())
+            };
+            assert_eq!(encode_with_data(&(7u32, Bytes::new()), len, fill), Ok(encode(&(7u32, Bytes::from(data)))));
+        }
+    }
 
     #[test]
     fn only_a_whole_message_of_this_version_decodes() {

@@ -17,6 +17,6 @@ mod map;
 pub mod runtime;
 pub mod smartmap;
 
-pub use codec::{Bytes, DecodeError, MAX_MESSAGE, VERSION, decode, encode};
+pub use codec::{Bytes, DecodeError, MAX_MESSAGE, VERSION, decode, encode, encode_with_data};
 pub use ids::{Core, Cores, JobId, Nid, Rank};
 pub use map::{NodeRanks, RankMap, Run};

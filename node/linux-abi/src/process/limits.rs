@@ -91,14 +91,18 @@ pub(crate) struct ResourceUsage {
     user_time: Timeval,
     system_time: Timeval,
     peak_kibibytes: u64,
-    counters: [u64; 13],
+    memory_and_disk: [u64; 8],
+    messages_sent: u64,
+    others: [u64; 4],
 }
 
 impl ResourceUsage {
-    /// All time counts as the user's, and the peak of memory is that of the whole rank.
+    /// All time counts as the user's, and the messages are forwarded calls. Those and the peak of memory are the
+    /// whole rank's.
     pub fn new(task: &Task, cpu_time: u64) -> Self {
         let peak_kibibytes = task.rank().memory().usage().peak >> 10;
-        Self { user_time: Timeval::from_nanoseconds(cpu_time), peak_kibibytes, ..Self::default() }
+        let messages_sent = task.rank().forwarded_calls();
+        Self { user_time: Timeval::from_nanoseconds(cpu_time), peak_kibibytes, messages_sent, ..Self::default() }
     }
 }
 

@@ -1,8 +1,9 @@
 //! Reading ahead of a program that reads a file in small, consecutive steps.
 
 use super::budget::Permit;
-use super::client::{DEPTH, Opening, PIECE, Pending, answer};
+use super::client::{DEPTH, PIECE, Pending};
 use super::leases::Stamp;
+use super::{answer, opening::Opening};
 use crate::files::Sink;
 use crate::memory::Frames;
 use crate::{Task, errno::Errno};

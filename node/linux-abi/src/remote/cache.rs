@@ -1,9 +1,10 @@
-//! The contents of programs and mapped files, fetched once a node and shared by its ranks.
+//! The contents of programs, modules and mapped files, fetched once a node and shared by its ranks.
 //!
 //! A file is kept in chunks of a large page, each filled block by block as it is needed. A mapping holds the chunks
 //! that it shows, and the others stay until the pool runs short.
 
-use super::client::{DEPTH, Opening, PIECE, Pending, answer};
+use super::client::{DEPTH, PIECE, Pending};
+use super::{answer, opening::Opening};
 use crate::files::{Sink, Source};
 use crate::memory::{Allocator, Frames, Pages, Reclaim};
 use crate::wait::{Mutex, WaitQueue};
@@ -196,12 +197,16 @@ impl Mapping {
         Arc::new(Self { opening, version, copy, chunks: spin::Mutex::default() })
     }
 
-    /// Fills `sink` from `offset`, which must all lie in the first [`PIECE`]. That is fetched whole, since a loader
-    /// maps it next.
-    pub fn read_head(&self, task: &Task, sink: &mut Sink, offset: u64) -> Result<usize, Errno> {
-        let head = self.load(task, 0..self.version.size.min(PIECE as u64))?.pop().ok_or(Errno::IO)?;
-        let len = head.span.end.saturating_sub(offset).min(sink.len() as u64);
-        sink.write_from_frames(0..len as usize, &head.chunk.frames.lock(), offset)
+    /// Fills `sink` from `offset`, which must all lie in the first chunk. Whole [`PIECE`]s are fetched, since a loader
+    /// maps them next. `ESTALE` if the file has become another version.
+    pub fn read(&self, task: &Task, sink: &mut Sink, offset: u64) -> Result<usize, Errno> {
+        let (end, piece) = (self.version.size.min(offset + sink.len() as u64), PIECE as u64);
+        if end <= offset {
+            return Ok(0);
+        }
+        let pieces = offset - offset % piece..self.version.size.min(end.next_multiple_of(piece));
+        let part = self.load(task, pieces, false)?.pop().ok_or(Errno::IO)?;
+        sink.write_from_frames(0..(end - offset) as usize, &part.chunk.frames.lock(), offset)
     }
 
     fn chunk(&self, task: &Task, index: u64) -> Result<Arc<Chunk>, Errno> {
@@ -219,8 +224,9 @@ impl Mapping {
         Ok(self.chunks.lock().entry(index).or_insert(chunk).clone())
     }
 
-    /// Makes `range`, which ends in the file's last page or before, present.
-    fn load(&self, task: &Task, range: Range<u64>) -> Result<Vec<Part>, Errno> {
+    /// Makes `range`, which ends in the file's last page or before, present. With `any_version`, a file that has changed
+    /// is no error.
+    fn load(&self, task: &Task, range: Range<u64>, any_version: bool) -> Result<Vec<Part>, Errno> {
         let mut parts = Vec::new();
         for index in (range.start / CHUNK..range.end.div_ceil(CHUNK)).filter(|_| !range.is_empty()) {
             let base = index * CHUNK;
@@ -233,7 +239,7 @@ impl Mapping {
             match self.fetch_unclaimed(task, &parts, exact) {
                 // The file is being written. As on Linux, the mapping then shows whatever is there; and no later one
                 // will ask for this version.
-                Err(Errno::STALE) if exact => exact = false,
+                Err(Errno::STALE) if exact && any_version => exact = false,
                 other => other?,
             }
             let (chunk, wanted) = (&part.chunk, part.blocks());
@@ -290,6 +296,6 @@ impl Pages for Mapping {
             return Err(Errno::NOMEM);
         }
         let extents = |Part { chunk, span, .. }| chunk.frames.lock().contiguous(span.start, span.end - span.start);
-        Ok(self.load(task, offset..end)?.into_iter().flat_map(extents).collect())
+        Ok(self.load(task, offset..end, true)?.into_iter().flat_map(extents).collect())
     }
 }

@@ -4,16 +4,17 @@
 //! with, in order, even if the thread that asked has been killed: a file is closed again, a block is still cached.
 
 use super::budget::{Budget, Permit};
-use super::{cache::Cache, inbox::Inbox, leases::Leases};
+use super::{answer, cache::Cache, inbox::Inbox, leases::Leases};
+use crate::files::Source;
 use crate::memory::Allocator;
 use crate::platform::Platform;
 use crate::wait::WaitQueue;
 use crate::{Task, errno::Errno};
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
-use alloc::{boxed::Box, sync::Arc};
-use core::ops::Range;
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use core::ops::{Deref, Range};
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use wire::io::{Answer, Call, FileId, FileOp, Handle, Notice, Opened, Reply, Request, Tag};
+use wire::io::{Answer, Call, FileId, Handle, Notice, Reply, Request, Tag};
 use wire::{Nid, Rank};
 
 /// The data in one message of a large transfer.
@@ -31,13 +32,30 @@ const SMALL: usize = 4 << 10;
 /// The heap for what sockets receive before it is asked for.
 const SOCKET_WINDOWS: usize = 256 << 10;
 
+/// The heap for the entries of directories of software.
+const LISTINGS: usize = 256 << 10;
+
 /// Reading ahead may take one part in this many of the pool.
 const READ_AHEAD_SHARE: u64 = 8;
 
 /// The highest of Linux's error numbers that a program may see.
 const MAX_ERRNO: u16 = 511;
 
-type Completion = Box<dyn FnOnce(&Arc<Client>, Result<Answer, Errno>) + Send>;
+type Completion = Box<dyn FnOnce(&Arc<Client>, &Arc<Vec<u8>>, Result<Answer, Errno>) + Send>;
+
+/// The data of a reply, left in its message.
+pub struct Bulk {
+    message: Arc<Vec<u8>>,
+    span: Range<usize>,
+}
+
+impl Deref for Bulk {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.message[self.span.clone()]
+    }
+}
 
 /// What the files of a job share. Nothing in it refers to a file, so it ends with the job.
 pub struct Client {
@@ -47,6 +65,7 @@ pub struct Client {
     pub cache: Arc<Cache>,
     pub read_ahead: Arc<Budget>,
     pub socket_windows: Arc<Budget>,
+    pub listings: Arc<Budget>,
     pub inboxes: spin::Mutex<BTreeMap<Handle, Arc<Inbox>>>,
     /// The files on which each process may hold record locks.
     pub locked: spin::Mutex<BTreeSet<(FileId, u32)>>,
@@ -94,6 +113,7 @@ impl Client {
             read_ahead: Budget::new((pool.usage().total / READ_AHEAD_SHARE) as usize),
             pool,
             socket_windows: Budget::new(SOCKET_WINDOWS),
+            listings: Budget::new(LISTINGS),
             inboxes: spin::Mutex::default(),
             locked: spin::Mutex::default(),
             ended: AtomicBool::new(false),
@@ -116,17 +136,61 @@ impl Client {
         call: Call,
         accept: impl FnOnce(&Arc<Client>, Answer) -> Result<T, Errno> + Send + 'static,
     ) -> Pending<T> {
+        let (tag, request) = self.request(task, call);
+        self.submit(task, tag, wire::encode(&request), |client, _, answer| accept(client, answer))
+    }
+
+    /// As [`Client::start`], for a call whose answer is at most `most` bytes of data.
+    pub fn start_read<T: Send + 'static>(
+        &self,
+        task: &Task,
+        call: Call,
+        most: usize,
+        accept: impl FnOnce(&Arc<Client>, Bulk) -> Result<T, Errno> + Send + 'static,
+    ) -> Pending<T> {
+        let (tag, request) = self.request(task, call);
+        self.submit(task, tag, wire::encode(&request), move |client, message, answer| {
+            let data = answer::data(answer, most)?;
+            let start = data.as_ptr().addr() - message.as_ptr().addr();
+            accept(client, Bulk { message: message.clone(), span: start..start + data.len() })
+        })
+    }
+
+    /// As [`Client::start`], for a call that ends in empty data, in place of which goes `span` of `source`.
+    pub fn start_write<T: Send + 'static>(
+        &self,
+        task: &Task,
+        call: Call,
+        (source, span): (&Source, Range<usize>),
+        accept: impl FnOnce(Answer) -> Result<T, Errno> + Send + 'static,
+    ) -> Result<Pending<T>, Errno> {
+        let (tag, request) = self.request(task, call);
+        let message = wire::encode_with_data(&request, span.len(), |room| source.read(span.start, room))?;
+        Ok(self.submit(task, tag, message, |_, _, answer| accept(answer)))
+    }
+
+    fn request<'a>(&self, task: &Task, call: Call<'a>) -> (Tag, Request<'a>) {
         let tag = Tag(self.next_tag.fetch_add(1, Relaxed));
+        (tag, Request { rank: task.rank().id(), tag: Some(tag), call })
+    }
+
+    fn submit<T: Send + 'static>(
+        &self,
+        task: &Task,
+        tag: Tag,
+        message: Vec<u8>,
+        accept: impl FnOnce(&Arc<Client>, &Arc<Vec<u8>>, Answer) -> Result<T, Errno> + Send + 'static,
+    ) -> Pending<T> {
         let slot = Arc::new(Slot { result: spin::Mutex::new(None), filled: WaitQueue::new() });
         let pending = Pending { tag, slot: slot.clone() };
-        let completion: Completion = Box::new(move |client, outcome| {
-            let result = outcome.and_then(|answer| accept(client, answer));
+        let completion: Completion = Box::new(move |client, message, outcome| {
+            let result = outcome.and_then(|answer| accept(client, message, answer));
             *slot.result.lock() = Some(result);
             slot.filled.notify_all();
         });
         self.completions.lock().insert(tag, completion);
         task.rank().count_forwarded_call();
-        self.platform.send(self.iod, wire::encode(&Request { rank: task.rank().id(), tag: Some(tag), call }));
+        self.platform.send(self.iod, message);
         pending
     }
 
@@ -192,19 +256,20 @@ impl Client {
     }
 
     /// Takes a message from the network, and ignores what is not a notice from our iod.
-    pub fn deliver(self: &Arc<Self>, from: Nid, message: &[u8]) {
+    pub fn deliver(self: &Arc<Self>, from: Nid, message: Vec<u8>) {
         if from != self.iod {
             return;
         }
-        match wire::decode(message) {
-            Ok(Notice::Reply(reply)) => self.complete(reply),
+        let message = Arc::new(message);
+        match wire::decode(&message) {
+            Ok(Notice::Reply(reply)) => self.complete(&message, reply),
             Ok(Notice::Stream { handle, events, reply, arrival }) => {
                 let inbox = self.inboxes.lock().get(&handle).cloned();
                 if let Some(inbox) = inbox {
                     inbox.update(events, arrival.filter(|arrival| arrival.granted || reply.is_some()));
                 }
                 if let Some(reply) = reply {
-                    self.complete(reply);
+                    self.complete(&message, reply);
                 }
             }
             Ok(Notice::Changed(file)) => self.leases.expire(file),
@@ -213,11 +278,11 @@ impl Client {
         }
     }
 
-    fn complete(self: &Arc<Self>, Reply { tag, outcome }: Reply) {
+    fn complete(self: &Arc<Self>, message: &Arc<Vec<u8>>, Reply { tag, outcome }: Reply) {
         let errno = |number| if (1..=MAX_ERRNO).contains(&number) { Errno(number.into()) } else { Errno::IO };
         let completion = self.completions.lock().remove(&tag);
         if let Some(completion) = completion {
-            completion(self, outcome.map_err(|error| errno(error.0)));
+            completion(self, message, outcome.map_err(|error| errno(error.0)));
         }
     }
 }
@@ -229,81 +294,4 @@ pub struct Plan {
     pub piece: usize,
     /// How many messages may be under way.
     pub depth: usize,
-}
-
-/// Ways to take an [`Answer`]. One of another kind, or longer than was asked, is `EIO`.
-pub mod answer {
-    use crate::errno::Errno;
-    use alloc::vec::Vec;
-    use linux_raw_sys::general::PATH_MAX;
-    use wire::io::{Answer, StatFs, Status};
-
-    /// [`Answer::Done`].
-    pub fn done(answer: Answer) -> Result<(), Errno> {
-        if answer == Answer::Done { Ok(()) } else { Err(Errno::IO) }
-    }
-
-    /// [`Answer::Number`], of at most `most`.
-    pub fn number(answer: Answer, most: u64) -> Result<u64, Errno> {
-        match answer {
-            Answer::Number(number) if number <= most => Ok(number),
-            _ => Err(Errno::IO),
-        }
-    }
-
-    /// [`Answer::Data`], of at most `most` bytes.
-    pub fn data(answer: Answer<'_>, most: usize) -> Result<&[u8], Errno> {
-        match answer {
-            Answer::Data(data) if data.len() <= most => Ok(data),
-            _ => Err(Errno::IO),
-        }
-    }
-
-    /// [`Answer::Data`] that is a path.
-    pub fn path(answer: Answer) -> Result<Vec<u8>, Errno> {
-        data(answer, PATH_MAX as usize).map(Vec::from)
-    }
-
-    /// [`Answer::Status`].
-    pub fn status(answer: Answer) -> Result<Status, Errno> {
-        if let Answer::Status(status) = answer { Ok(status) } else { Err(Errno::IO) }
-    }
-
-    /// [`Answer::FileSystem`].
-    pub fn file_system(answer: Answer) -> Result<StatFs, Errno> {
-        if let Answer::FileSystem(system) = answer { Ok(system) } else { Err(Errno::IO) }
-    }
-}
-
-/// A handle of iod's, which is closed when this is dropped.
-pub struct Opening {
-    pub client: Arc<Client>,
-    pub handle: Handle,
-    pub rank: Rank,
-    pub file: FileId,
-}
-
-impl Opening {
-    /// Takes charge of what `rank` has opened.
-    pub fn new(client: &Arc<Client>, rank: Rank, opened: &Opened) -> Arc<Self> {
-        Arc::new(Self { client: client.clone(), handle: opened.handle, rank, file: opened.status.stat.id() })
-    }
-
-    /// Does `op`, and waits for its result.
-    pub fn call<T: Send + 'static>(
-        &self,
-        task: &Task,
-        op: FileOp,
-        accept: impl FnOnce(Answer) -> Result<T, Errno> + Send + 'static,
-    ) -> Result<T, Errno> {
-        self.client.call(task, Call::File(self.handle, op), accept)
-    }
-}
-
-impl Drop for Opening {
-    fn drop(&mut self) {
-        if !self.client.ended.load(Relaxed) {
-            self.client.post(self.rank, Call::Close(self.handle));
-        }
-    }
 }

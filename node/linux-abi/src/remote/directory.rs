@@ -1,10 +1,11 @@
 //! Listing the host's directories.
 
-use super::client::Opening;
-use super::regular::advance;
+use super::opening::Opening;
+use super::{budget::Permit, leases::Stamp, regular::advance};
 use crate::files::{Entry, Seek};
 use crate::wait::Mutex;
 use crate::{Task, errno::Errno};
+use alloc::vec::Vec;
 use core::ffi::CStr;
 use wire::io::{Answer, FileOp};
 use zerocopy::{FromBytes, Immutable, KnownLayout};
@@ -12,9 +13,18 @@ use zerocopy::{FromBytes, Immutable, KnownLayout};
 /// The bytes of entries in one request: what glibc's `readdir` takes at a time, so nothing is asked for twice.
 const BATCH: usize = 32 << 10;
 
-/// A directory. The node keeps no entries, only its place among them.
-#[derive(Default)]
-pub struct Directory(Mutex<Place>);
+/// A directory, and the node's place among its entries.
+pub struct Directory {
+    place: Mutex<Place>,
+    /// If it holds software, whose entries the node keeps: the moment just before it was opened.
+    software: Option<Stamp>,
+}
+
+/// All the entries of a directory.
+pub struct Listing {
+    records: Vec<u8>,
+    _room: Permit,
+}
 
 #[derive(Default)]
 struct Place {
@@ -41,9 +51,14 @@ fn split_entry(records: &[u8]) -> Option<(Entry<'_>, &[u8])> {
 }
 
 impl Directory {
+    /// One that has just been opened.
+    pub fn new(software: Option<Stamp>) -> Self {
+        Self { place: Mutex::default(), software }
+    }
+
     /// `lseek(2)`.
     pub fn seek(&self, task: &Task, to: Seek) -> Result<u64, Errno> {
-        let mut place = self.0.lock(task)?;
+        let mut place = self.place.lock(task)?;
         let position = match to {
             Seek::Start(offset) => advance(0, offset)?,
             Seek::Current(distance) => advance(place.position, distance)?,
@@ -55,25 +70,41 @@ impl Directory {
 
     /// As [`File::list`](crate::files::File::list).
     pub fn list(&self, task: &Task, opening: &Opening, accept: &mut dyn FnMut(Entry) -> bool) -> Result<(), Errno> {
-        let mut place = self.0.lock(task)?;
+        let mut place = self.place.lock(task)?;
         if place.at_end {
             return Ok(());
         }
-        let permit = opening.client.reserve(task, BATCH)?;
+        let client = &opening.client;
+        let is_believed = |opened: Stamp| opened.is_fresh(task.platform()) && client.leases.names_hold(opened);
+        let is_shared = place.position == 0 && self.software.is_some_and(is_believed);
+        if let Some(listing) = opening.listing.get().filter(|_| is_shared) {
+            return place.pass(&listing.records, true, accept);
+        }
+        let permit = client.reserve(task, BATCH)?;
         let op = FileOp::List { position: place.position, len: BATCH as u32 };
         let (records, last, _permit) = opening.call(task, op, |answer| match answer {
             Answer::Entries { last, records } if records.len() <= BATCH => Ok((records.to_vec(), last, permit)),
             _ => Err(Errno::IO),
         })?;
-        let mut rest = &records[..];
-        while !rest.is_empty() {
-            let (entry, after) = split_entry(rest).ok_or(Errno::IO)?;
+        place.pass(&records, last, accept)?;
+        if let Some(_room) = (is_shared && last).then(|| client.listings.try_take(records.len())).flatten() {
+            opening.listing.call_once(|| Listing { records, _room });
+        }
+        Ok(())
+    }
+}
+
+impl Place {
+    /// Moves past as many of `records` as are accepted. With `last`, the directory ends after them.
+    fn pass(&mut self, mut records: &[u8], last: bool, accept: &mut dyn FnMut(Entry) -> bool) -> Result<(), Errno> {
+        while !records.is_empty() {
+            let (entry, rest) = split_entry(records).ok_or(Errno::IO)?;
             if !accept(entry) {
                 return Ok(());
             }
-            (place.position, rest) = (entry.next, after);
+            (self.position, records) = (entry.next, rest);
         }
-        place.at_end = last;
+        self.at_end = last;
         Ok(())
     }
 }
@@ -81,7 +112,6 @@ impl Directory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use alloc::vec::Vec;
 
     fn record(len: u16, name: &[u8]) -> Vec<u8> {
         [&7u64.to_le_bytes()[..], &9u64.to_le_bytes(), &len.to_le_bytes(), &[8], name].concat()

@@ -1,7 +1,8 @@
 //! An open file of the host: what all kinds do alike, and the way to what they do differently.
 
-use super::client::{Client, Opening, Pending, answer};
-use super::regular::{self, Regular};
+use super::client::{Client, Pending};
+use super::regular::{self, Regular, Text};
+use super::{answer, opening::Opening};
 use super::{cache::Mapping, directory::Directory, ioctl, leases::Stamp, stream::Stream};
 use crate::files::{Change, Entry, Events, File, Lock, LockKind, LockOwner, OpenFlags, Readiness, Seek};
 use crate::files::{Sink, Socket, Source, Stat, StatFs, Transfer, Watch};
@@ -47,27 +48,27 @@ impl HostFile {
 
     /// Takes charge of a new handle. It must run on the receive path, ahead of any notice about that handle.
     pub fn new(client: &Arc<Client>, rank: Rank, opened: Opened, stamp: Stamp) -> Arc<Self> {
-        Arc::new(Self::with(Opening::new(client, rank, &opened), rank, opened, stamp))
+        Arc::new(Self::with(Opening::new(client, rank, &opened), rank, opened, stamp, false))
     }
 
-    /// A file of `rank`'s that uses an opening of the node's.
+    /// A file of `rank`'s that uses one of the node's openings of software.
     pub fn sharing(opening: Arc<Opening>, rank: Rank, opened: Opened, stamp: Stamp) -> Arc<Self> {
-        Arc::new(Self { own: Some(spin::Once::new()), ..Self::with(opening, rank, opened, stamp) })
+        Arc::new(Self::with(opening, rank, opened, stamp, true))
     }
 
-    fn with(opening: Arc<Opening>, rank: Rank, opened: Opened, stamp: Stamp) -> Self {
+    fn with(opening: Arc<Opening>, rank: Rank, opened: Opened, stamp: Stamp, is_software: bool) -> Self {
         let Opened { kind, flags, status, .. } = opened;
         let body = match kind {
             Kind::Regular { program, flush } => {
-                let text = (program && status.settled).then(|| (Mapping::new(opening.clone(), status), stamp));
+                let text = Text::new(&opening, status, stamp, program, is_software);
                 Body::Regular { file: Regular::new(status.stat.size, text), flush }
             }
-            Kind::Directory => Body::Directory(Directory::default()),
+            Kind::Directory => Body::Directory(Directory::new((is_software && status.settled).then_some(stamp))),
             Kind::Direct => Body::Direct,
             Kind::Stream(transport, events) => Body::Stream(Stream::new(opening.clone(), transport, events)),
         };
-        let flags = OpenFlags::from_bits_truncate(flags);
-        Self { opening, rank, own: None, flags, first: (status, stamp), written: AtomicBool::new(false), body }
+        let (flags, own) = (OpenFlags::from_bits_truncate(flags), is_software.then(spin::Once::new));
+        Self { opening, rank, own, flags, first: (status, stamp), written: AtomicBool::new(false), body }
     }
 
     /// Its name at iod.
@@ -256,7 +257,7 @@ impl File for HostFile {
             return Err(Errno::NODEV);
         }
         if let Body::Regular { file, .. } = &self.body
-            && let Some(text) = file.text(&self.opening)
+            && let Some(text) = file.program(&self.opening)
         {
             return Ok(text.clone());
         }

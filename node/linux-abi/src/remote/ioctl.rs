@@ -1,6 +1,6 @@
 //! Forwarding `ioctl(2)`.
 
-use super::client::{Opening, answer};
+use super::{answer, opening::Opening};
 use crate::user::{UserPtr, UserSlice};
 use crate::{Task, errno::Errno};
 use alloc::vec::Vec;

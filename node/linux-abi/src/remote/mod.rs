@@ -1,6 +1,7 @@
 //! Forwarded I/O: the host's files, streams and sockets, reached through iod ([`wire::io`]).
 
 mod ahead;
+mod answer;
 mod budget;
 mod cache;
 mod client;
@@ -10,6 +11,7 @@ mod inbox;
 mod ioctl;
 mod leases;
 mod names;
+mod opening;
 mod regular;
 mod socket;
 mod stream;
@@ -19,7 +21,7 @@ use crate::memory::Allocator;
 use crate::platform::Platform;
 use crate::{Task, errno::Errno};
 use alloc::{sync::Arc, vec::Vec};
-use client::{Client, answer};
+use client::Client;
 use core::any::Any;
 use core::sync::atomic::Ordering::Relaxed;
 use file::HostFile;
@@ -46,7 +48,7 @@ impl Remote {
     }
 
     /// Takes a message from the network. It never waits.
-    pub fn deliver(&self, from: Nid, message: &[u8]) {
+    pub fn deliver(&self, from: Nid, message: Vec<u8>) {
         self.client.deliver(from, message);
     }
 

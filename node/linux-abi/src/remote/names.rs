@@ -4,8 +4,9 @@
 //! changes a name or one of those files. What other processes of the host do is seen within [`LIFETIME`], and that is
 //! why only names that look like software are kept: a program may well be waiting for any other to appear.
 
-use super::client::{Client, Opening, PIECE, Pending, answer};
+use super::client::{Client, PIECE, Pending};
 use super::leases::Stamp;
+use super::{answer, opening::Opening};
 use crate::files::At;
 use crate::{Task, errno::Errno};
 use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};

@@ -1,12 +1,13 @@
 //! Reading and writing the host's regular files and devices.
 
-use super::client::{DEPTH, Opening, PIECE, Plan, answer};
+use super::client::{DEPTH, PIECE, Plan};
 use super::{ahead::ReadAhead, cache::Mapping, leases::Stamp};
+use super::{answer, opening::Opening};
 use crate::files::{Seek, Sink, Source, Transfer};
 use crate::wait::Mutex;
 use crate::{Task, errno::Errno};
-use alloc::{sync::Arc, vec, vec::Vec};
-use wire::io::{Answer, Call, FileOp, MAX_DATA, data};
+use alloc::sync::Arc;
+use wire::io::{Answer, Call, FileOp, MAX_DATA, Status, data};
 
 /// The highest offset in a file.
 const MAX_OFFSET: u64 = i64::MAX as u64;
@@ -15,24 +16,61 @@ const MAX_OFFSET: u64 = i64::MAX as u64;
 /// the headers that loaders read.
 const HEADERS: u64 = PIECE as u64;
 
+/// The longest file of other software, such as a module, that is read through the cache.
+const LONGEST_MODULE: u64 = 2 << 20;
+
+/// A file whose contents the node's ranks share.
+pub struct Text {
+    mapping: Arc<Mapping>,
+    /// The moment just before it was opened.
+    opened: Stamp,
+    is_program: bool,
+}
+
+impl Text {
+    /// For the file behind `opening`, if it is a program, or a small file of software.
+    pub fn new(
+        opening: &Arc<Opening>,
+        status: Status,
+        opened: Stamp,
+        is_program: bool,
+        is_software: bool,
+    ) -> Option<Self> {
+        // A file that the host makes up as it is read has no length.
+        let is_module = is_software && (1..=LONGEST_MODULE).contains(&status.stat.size);
+        (status.settled && (is_program || is_module)).then(|| Self {
+            mapping: Mapping::new(opening.clone(), status),
+            opened,
+            is_program,
+        })
+    }
+
+    /// Whether a read up to `end` is for the cache. Unlike a program, a module may be something that the host appends to.
+    fn serves(&self, task: &Task, end: u64) -> bool {
+        if self.is_program { end <= HEADERS } else { self.opened.is_fresh(task.platform()) }
+    }
+}
+
 /// A regular file, whose position the node keeps.
 pub struct Regular {
     position: Mutex<u64>,
     ahead: Mutex<ReadAhead>,
-    /// If it is a program: its contents, and the moment just before it was opened.
-    text: Option<(Arc<Mapping>, Stamp)>,
+    text: Option<Text>,
 }
 
 impl Regular {
     /// A file that has `size` bytes at present.
-    pub fn new(size: u64, text: Option<(Arc<Mapping>, Stamp)>) -> Self {
+    pub fn new(size: u64, text: Option<Text>) -> Self {
         Self { position: Mutex::new(0), ahead: Mutex::new(ReadAhead::new(size)), text }
     }
 
     /// Its contents in the cache, if it is a program and is as it was when it was opened.
-    pub fn text(&self, opening: &Opening) -> Option<&Arc<Mapping>> {
-        let (text, stamp) = self.text.as_ref()?;
-        opening.client.leases.holds(opening.file, *stamp).then_some(text)
+    pub fn program(&self, opening: &Opening) -> Option<&Arc<Mapping>> {
+        self.text(opening).filter(|text| text.is_program).map(|text| &text.mapping)
+    }
+
+    fn text(&self, opening: &Opening) -> Option<&Text> {
+        self.text.as_ref().filter(|text| opening.client.leases.holds(opening.file, text.opened))
     }
 
     /// Reads from `offset`, or else from the position.
@@ -52,8 +90,8 @@ impl Regular {
             return Ok(0);
         }
         // Whatever goes wrong with a cache, the plain request below gives the right data or the right error.
-        if let Some(text) = self.text(opening).filter(|_| end <= HEADERS)
-            && let Ok(len) = text.read_head(task, sink, offset)
+        if let Some(text) = self.text(opening).filter(|text| text.serves(task, end))
+            && let Ok(len) = text.mapping.read(task, sink, offset)
         {
             return Ok(len);
         }
@@ -113,9 +151,7 @@ pub fn read(task: &Task, opening: &Opening, sink: &mut Sink, skip: usize, offset
         |span, permit| {
             let offset = offset.map(|offset| offset + span.start as u64);
             let call = Call::File(opening.handle, FileOp::Read { offset, len: span.len() as u32, lease: false });
-            Ok(opening
-                .client
-                .start(task, call, move |_, answer| Ok((Vec::from(answer::data(answer, span.len())?), permit))))
+            Ok(opening.client.start_read(task, call, span.len(), |_, bytes| Ok((bytes, permit))))
         },
         |done, (bytes, _permit)| sink.write(skip + done, &bytes).map(|()| bytes.len()),
     )
@@ -134,17 +170,15 @@ pub fn write(task: &Task, opening: &Opening, source: &Source, how: Transfer) -> 
         source.len(),
         plan,
         |span, permit| {
-            let mut bytes = vec![0; span.len()];
-            source.read(span.start, &mut bytes)?;
             let offset = how.offset.map(|offset| offset + span.start as u64);
-            let call = Call::File(opening.handle, FileOp::Write { offset, append: how.append, data: data(&bytes) });
-            Ok(opening.client.start(task, call, move |_, answer| {
+            let call = Call::File(opening.handle, FileOp::Write { offset, append: how.append, data: data(&[]) });
+            opening.client.start_write(task, call, (source, span.clone()), move |answer| {
                 drop(permit);
                 match answer {
                     Answer::Written { len, end } if len as usize <= span.len() && end <= MAX_OFFSET => Ok((len, end)),
                     _ => Err(Errno::IO),
                 }
-            }))
+            })
         },
         |done, (len, end)| {
             if let Some(offset) = end.checked_sub(len.into()) {

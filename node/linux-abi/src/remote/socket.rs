@@ -1,6 +1,6 @@
 //! The operations that only the host's sockets have.
 
-use super::client::answer;
+use super::answer;
 use super::file::HostFile;
 use super::inbox::MAX_ADDRESS;
 use super::stream::{Limit, Stream};

@@ -4,14 +4,15 @@
 //! can interrupt it with nothing under way.
 
 use super::budget::Permit;
-use super::client::{Opening, PIECE, answer};
+use super::client::PIECE;
 use super::inbox::{Datagram, Inbox};
 use super::ioctl;
+use super::{answer, opening::Opening};
 use crate::files::{Events, Received, Sink, Source};
 use crate::platform::Instant;
 use crate::wait::WaitError;
 use crate::{Task, errno::Errno};
-use alloc::{sync::Arc, vec};
+use alloc::sync::Arc;
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use linux_raw_sys::net::{MSG_DONTWAIT, MSG_OOB, MSG_PEEK, MSG_WAITALL};
 use wire::io::{Answer, Call, StreamOp, Transport, data};
@@ -284,14 +285,11 @@ impl Stream {
     ) -> Result<usize, Errno> {
         let client = &self.opening.client;
         let permit = client.reserve(task, len)?;
-        let mut bytes = vec![0; len];
-        source.read(start, &mut bytes)?;
-        let call = Call::Stream(self.opening.handle, StreamOp::Send { flags, to: to.map(data), data: data(&bytes) });
-        let pending = client.start(task, call, move |_, answer| {
+        let call = Call::Stream(self.opening.handle, StreamOp::Send { flags, to: to.map(data), data: data(&[]) });
+        let pending = client.start_write(task, call, (source, start..start + len), move |answer| {
             drop(permit);
             answer::number(answer, len as u64)
-        });
-        drop(bytes);
+        })?;
         Ok(pending.wait(task)? as usize)
     }
 

@@ -81,7 +81,7 @@ pub fn signal(signal: u8) {
 }
 
 /// Hands an I/O message to the job, if there is one. It never waits.
-pub fn deliver(from: Nid, message: &[u8]) {
+pub fn deliver(from: Nid, message: Vec<u8>) {
     abi().inspect(|abi| abi.deliver(from, message));
 }
 

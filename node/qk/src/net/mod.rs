@@ -122,10 +122,10 @@ impl<N: Nic> Network<N> {
     }
 
     /// Adds `piece` to its letter, and gives that to `reader` if it is now whole.
-    fn post(&self, piece: Fragment<'_>, reader: fn(Nid, &[u8])) -> Result<(), Full> {
+    fn post(&self, piece: Fragment<'_>, reader: fn(Nid, Vec<u8>)) -> Result<(), Full> {
         let letter = self.with_mailbox(piece.channel, |mailbox| mailbox.accept(piece).map(|()| mailbox.take()))?;
         if let Some((from, bytes)) = letter {
-            reader(from, &bytes);
+            reader(from, bytes);
         }
         Ok(())
     }
@@ -146,7 +146,7 @@ impl<N: Nic> Host for Network<N> {
                 self.pct_behind.store(true, SeqCst);
                 Err(Full)
             }
-            Channel::Control => self.post(piece, pct::deliver),
+            Channel::Control => self.post(piece, |from, bytes| pct::deliver(from, &bytes)),
             Channel::Io => self.post(piece, job::deliver),
             Channel::Application => {
                 portals::receive(piece);
