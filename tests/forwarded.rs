@@ -1,6 +1,6 @@
 //! Files, streams and sockets of the host, used from qk nodes.
 
-use crate::support::{Outcome, Yod, c};
+use crate::support::{Mpi, Outcome, Yod, c, mpi_with, repository};
 use rustix::fs::{CWD, FlockOperation, Mode, flock, mkfifoat};
 use rustix::process::Signal;
 use std::fs::{self, File};
@@ -92,4 +92,22 @@ fn a_search_for_plug_ins_takes_few_requests() {
     assert_eq!(job.assert_success().stdout, "19900\n");
     let calls = job.report()["ranks"][0]["forwarded_calls"].as_u64().unwrap();
     assert!(calls < 150, "200 look-ups took {calls} requests");
+}
+
+#[test]
+fn modules_are_found_and_read_again_without_a_request() {
+    let job = Yod::new("/usr/bin/python3 -I").arg(repository().join("tests/programs/forwarded_imports.py")).run();
+    assert!(job.assert_success().stdout.ends_with(" again=0\n") && !job.stdout.starts_with("first=0"), "{job}");
+}
+
+#[test]
+fn a_rank_sees_its_changes_to_software_that_the_node_remembers() {
+    Yod::new("").arg(c("forwarded_limits")).arg("change").run().assert_success();
+}
+
+#[test]
+fn the_time_steps_of_lammps_need_no_request_and_no_page_fault() {
+    let job = Yod::new("-sz 2").arg(mpi_with(Mpi::Open, "forwarded_steps", &["-l:liblammps.so.0"])).run();
+    assert_eq!(job.assert_success().sorted_lines(), ["forwarded=0"; 2]);
+    assert_eq!([0, 1].map(|rank| job.report()["ranks"][rank]["page_faults"].as_u64()), [Some(0); 2]);
 }

@@ -11,6 +11,7 @@ mod kernel;
 mod languages;
 mod linux_abi;
 mod linux_nodes;
+mod losses;
 mod mpi;
 mod mpi_libraries;
 mod network;

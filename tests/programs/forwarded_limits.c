@@ -1,6 +1,8 @@
 /* What is particular to a qk node. The argument says which of these to do. */
 #include "forwarded.h"
+#include <dirent.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 
 /* Each rank blocks in another call, on what the test has prepared, and ignores every signal that it can. */
 static void block(void) {
@@ -54,10 +56,47 @@ static void search(void) {
     printf("%ld\n", total);
 }
 
+static long forwarded_calls(void) {
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    return usage.ru_msgsnd;
+}
+
+/* Checks how many entries the directory of software has, and what its module holds. */
+static void expect_software(const char *directory, const char *module, int entries, const char *contents) {
+    char text[16] = {0};
+    DIR *listed = opendir(directory);
+    while (readdir(listed)) entries--;
+    int fd = open(module, O_RDONLY);
+    CHECK(entries == 0 && read(fd, text, sizeof text) >= 0 && strcmp(text, contents) == 0);
+    CHECK(closedir(listed) == 0 && close(fd) == 0);
+}
+
+/* Whenever the node has come to remember a module and its directory, a rank changes one of them. */
+static void change_software(void) {
+    char *directory, *module;
+    CHECK(asprintf(&directory, "%s/lib/python", get_current_dir_name()) > 0);
+    CHECK(asprintf(&module, "%s/module.py", directory) > 0);
+    CHECK(mkdir("lib", 0777) == 0 && mkdir(directory, 0777) == 0);
+    int fd = open(module, O_WRONLY | O_CREAT, 0666);
+    CHECK(write(fd, "one", 3) == 3);
+    const char *contents[] = {"one", "two", "two more", "two more"};
+    for (int step = 0; step < 4; step++) {
+        if (step == 1) CHECK(pwrite(fd, "two", 3, 0) == 3);
+        if (step == 2) CHECK(write(fd, " more", 5) == 5);
+        if (step == 3) CHECK(mkdir("lib/python/package", 0777) == 0);
+        for (long before = -1; before != forwarded_calls();) {
+            before = forwarded_calls();
+            expect_software(directory, module, step == 3 ? 4 : 3, contents[step]);
+        }
+    }
+}
+
 int main(int count, char **arguments) {
     CHECK(count == 2);
     if (strcmp(arguments[1], "block") == 0) block();
     if (strcmp(arguments[1], "map") == 0) map();
     if (strcmp(arguments[1], "read") == 0) read_small();
     if (strcmp(arguments[1], "search") == 0) search();
+    if (strcmp(arguments[1], "change") == 0) change_software();
 }
