@@ -34,9 +34,9 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
 	$(CARGO) clippy --locked --package qk --package pct-qk --features image -- --deny warnings
-	mpicc.openmpi -fsyntax-only -Wall -Wextra -Werror bench/programs/*.c
+	mpicc.openmpi -fsyntax-only -Wall -Wextra -Werror -Ilib/portals/include bench/programs/*.c
 	cc -fsyntax-only -Wall -Wextra -Werror bench/programs/bare/*.c
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* bench/programs/*.sh
 
 # `make bench ONLY="kernel launch"` runs some of them.
 bench:

@@ -35,11 +35,18 @@ fn write(name: &str, lines: &[&str]) {
     fs::write(scratch().join(name), lines.join("\n") + "\n").unwrap();
 }
 
-/// A Lennard-Jones melt of 32,000 atoms.
-pub fn lammps() {
-    let setup = "units lj\nlattice fcc 0.8442\nregion cube block 0 20 0 20 0 20\ncreate_box 1 cube\ncreate_atoms 1 box";
+/// Writes `melt.in`: a Lennard-Jones melt in a cube of `side` cells a side, with four atoms to a cell.
+pub fn write_melt(side: u32, steps: u32) {
+    let cube = format!("units lj\nlattice fcc 0.8442\nregion cube block 0 {side} 0 {side} 0 {side}");
+    let setup = "create_box 1 cube\ncreate_atoms 1 box";
     let model = "mass 1 1\nvelocity all create 3 1\npair_style lj/cut 2.5\npair_coeff 1 1 1 1";
-    write("melt.in", &[setup, model, "neigh_modify every 20 delay 0 check no", "fix step all nve", "run 250"]);
+    let run = format!("neigh_modify every 20 delay 0 check no\nfix step all nve\nrun {steps}");
+    write("melt.in", &[&cube, setup, model, &run]);
+}
+
+/// A melt of 32,000 atoms.
+pub fn lammps() {
+    write_melt(20, 250);
     never_slower("LAMMPS", "lmp", "-in melt.in -log none -screen none");
 }
 
@@ -57,6 +64,14 @@ pub fn gromacs() {
     never_slower("GROMACS", "gmx_mpi", "-nobackup mdrun -ntomp 1 -noconfout -notunepme");
 }
 
+/// Writes `hpccinf.txt`: Debian's example, for a matrix of `order` on two ranks.
+pub fn write_hpcc_input(order: u32) {
+    let example = fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt").unwrap();
+    let (mut lines, order): (Vec<&str>, _) = (example.lines().collect(), order.to_string());
+    (lines[5], lines[10]) = (&order, "1");
+    write("hpccinf.txt", &lines);
+}
+
 /// HPCC with N=5000.
 pub fn hpcc() {
     const RATES: [&str; 6] = [
@@ -67,11 +82,7 @@ pub fn hpcc() {
         "MPIFFT_Gflops",
         "RandomlyOrderedRingBandwidth_GBytes",
     ];
-    // Debian's example, with N and the grid's rows changed.
-    let example = fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt").unwrap();
-    let mut lines: Vec<&str> = example.lines().collect();
-    (lines[5], lines[10]) = ("5000", "1");
-    write("hpccinf.txt", &lines);
+    write_hpcc_input(5000);
     let rates = medians(3, &LAUNCHERS, |launcher| {
         let results = scratch().join("hpccoutf.txt");
         fs::write(&results, "").unwrap();

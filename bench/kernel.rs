@@ -29,10 +29,16 @@ fn costs() {
     show("A null system call", ours, AtMost(150.0), &format!("Linux: {linux}"));
 }
 
-fn emulated(words: &str) -> Command {
-    let mut yod = yod(words);
-    yod.env("YOD_ACCEL", "tcg");
+/// yod with the space-separated `words`, on emulated nodes.
+pub fn emulated(words: &str) -> Command {
+    let mut yod = yod("-report");
+    yod.arg(scratch().join("report.json")).args(words.split_whitespace()).env("YOD_ACCEL", "tcg");
     yod
+}
+
+/// Runs a job from [`emulated`], and returns its output and its report.
+pub fn report(job: &mut Command) -> (String, serde_json::Value) {
+    (output(job), serde_json::from_slice(&fs::read(scratch().join("report.json")).unwrap()).unwrap())
 }
 
 fn times<const N: usize>(commands: [Command; N]) -> [f64; N] {
@@ -48,8 +54,7 @@ fn boot() {
 }
 
 fn footprint() {
-    output(&mut emulated("-sz 4 -report report.json /bin/true"));
-    let report: serde_json::Value = serde_json::from_slice(&fs::read(scratch().join("report.json")).unwrap()).unwrap();
+    let (_, report) = report(&mut emulated("-sz 4 /bin/true"));
     let kept = report["nodes"][0]["os_memory_bytes"].as_f64().unwrap() / f64::from(1 << 20);
     show("MiB that no job can have, on four cores", kept, AtMost(16.0), "");
 }

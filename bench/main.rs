@@ -8,11 +8,17 @@ mod guest;
 mod kernel;
 mod launchers;
 mod measure;
+mod science;
+mod transfers;
 
 use std::process::ExitCode;
 
-const BENCHMARKS: [(&str, fn()); 6] = [
+const BENCHMARKS: [(&str, fn()); 10] = [
     ("kernel", kernel::run),
+    ("transfers", transfers::run),
+    ("requests", science::requests),
+    ("qk-lammps", science::lammps),
+    ("qk-hpcc", science::hpcc),
     ("launch", applications::launch),
     ("collectives", collectives::run),
     ("lammps", applications::lammps),
