@@ -83,7 +83,7 @@ pub fn hpcc() {
         "RandomlyOrderedRingBandwidth_GBytes",
     ];
     write_hpcc_input(5000);
-    let rates = medians(3, &LAUNCHERS, |launcher| {
+    let rates = medians(7, &LAUNCHERS, |launcher| {
         let results = scratch().join("hpccoutf.txt");
         fs::write(&results, "").unwrap();
         output(&mut launcher.start(OPEN_MPI, "hpcc"));

@@ -31,12 +31,18 @@ impl Slot {
     }
 }
 
+/// The last barrier that each of a pair has reached. In one cache line, whose journey brings the peer's news too.
+#[repr(C, align(128))]
+pub struct Gate(pub [AtomicU64; 2]);
+
 /// One member's posts. It starts as zeros, and its step numbers only ever rise, even from one team to the next: so an
 /// old post is never taken for a new one, and a slow member of the old team still reads the truth in `finished`.
 #[repr(C)]
 pub struct Board {
     /// The last step in which the member has done with its peers' posts and buffers.
     pub(super) finished: AtomicU64,
+    /// Used if the member is the first of two.
+    pub(super) gate: Gate,
     slots: [Slot; DEPTH as usize],
 }
 

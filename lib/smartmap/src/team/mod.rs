@@ -104,8 +104,15 @@ impl Team {
     #[inline]
     pub fn barrier(&mut self) {
         self.begin();
-        self.claim();
-        self.exchange();
+        if let [first, _] = *self.boards {
+            let (mine, theirs) = (&first.gate.0[self.me & 1], &first.gate.0[!self.me & 1]);
+            mine.store(self.step, Release);
+            self.patience.until(|| theirs.load(Acquire) >= self.step);
+            self.all_have_begun();
+        } else {
+            self.claim();
+            self.exchange();
+        }
         self.finish();
     }
 
