@@ -121,7 +121,7 @@ impl Parts<'_> {
         environment.set([Variable::new("YOD_NID", Value::Nid)]);
         environment.set((!is_chosen("TMPDIR")).then(|| Variable::text("TMPDIR", scratch)));
         if self.options.uses_smartmap() {
-            environment.preload(&self.libraries.join(image::SMARTMAP));
+            environment.append("LD_PRELOAD", &self.libraries.join(image::SMARTMAP));
         }
     }
 }

@@ -38,14 +38,14 @@ impl Environment {
         variables.into_iter().for_each(|variable| _ = self.0.entry(variable.name).or_insert(variable.value));
     }
 
-    /// Preloads `library` after the user's own preloads, so that those see the program's calls first.
-    pub fn preload(&mut self, library: &Path) {
-        let mut list = match self.0.get(&Bytes::from(*b"LD_PRELOAD")) {
+    /// Adds `path` to the end of the list in the variable `name`, so that the user's own entries come first.
+    pub fn append(&mut self, name: &str, path: &Path) {
+        let mut list = match self.0.get(&Bytes::from(name)) {
             Some(Value::Text(theirs)) if !theirs.is_empty() => [theirs, &b":"[..]].concat(),
             _ => Vec::new(),
         };
-        list.extend(library.as_os_str().as_bytes());
-        self.set([Variable::text("LD_PRELOAD", list)]);
+        list.extend(path.as_os_str().as_bytes());
+        self.set([Variable::text(name, list)]);
     }
 
     /// The variables that are the same for every rank.

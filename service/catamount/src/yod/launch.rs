@@ -51,10 +51,14 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
     let scratch = Scratch::new(options.system(), token);
     let (machine, accel) = boot(options, &nodes, &scratch, &driver)?;
     portals::notice(options, plan).into_iter().for_each(say);
-    let environment = Environment::of_user(options);
+    let libraries = image::unpack_libraries().cannot("unpack the ranks' libraries")?;
+    let mut environment = Environment::of_user(options);
+    // Those that the program was built with may have gone, or be for another version of the kernel.
+    if programs.need_our_libraries() {
+        environment.append("LD_LIBRARY_PATH", &libraries);
+    }
     let check = programs.check_libraries(&environment);
     scratch.create()?;
-    let libraries = image::unpack_libraries().cannot("unpack the ranks' libraries")?;
     let pmi_job = pmi::Job {
         name: scratch.name.clone(),
         map: plan.map.clone(),

@@ -11,6 +11,7 @@ mod error;
 mod job;
 mod launch;
 mod loopback;
+mod needed;
 mod options;
 mod plan;
 mod portals;

@@ -45,6 +45,11 @@ impl<'a> Programs<'a> {
         self.0.iter().map(|(subset, program)| (*subset, &*program.path))
     }
 
+    /// Whether any of them was linked against one of our libraries.
+    pub fn need_our_libraries(&self) -> bool {
+        self.0.iter().flat_map(|(_, program)| &program.dynamic).any(|(file, _)| super::needed::names_our_library(file))
+    }
+
     /// Starts asking the dynamic loader whether it finds every library under `environment`. It runs none of their code.
     pub fn check_libraries(&self, environment: &Environment) -> LibraryCheck<'_> {
         let mut seen = BTreeSet::new();
