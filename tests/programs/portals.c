@@ -115,7 +115,7 @@ static void bad_arguments(void) {
     char byte;
     INVALID(PtlPut(own, 0, 0, PTL_NO_ACK_REQ, at(0), DATA, 0, 0, NULL, 0));
     INVALID(PtlPut(memory, 0, 0, PTL_NO_ACK_REQ, at(size), DATA, 0, 0, NULL, 0));
-    INVALID(PtlGet(memory, 0, 0, at(0), 64, 0, 0, NULL));
+    INVALID(PtlGet(memory, 0, 0, at(0), 256, 0, 0, NULL));
     INVALID(PtlEQGet(memory, &event));
     INVALID(PtlEQGet(own, NULL));
     INVALID(PtlMEUnlink(PTL_INVALID_HANDLE));

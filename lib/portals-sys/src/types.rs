@@ -69,6 +69,20 @@ pub struct ptl_ni_limits_t {
 
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
+pub struct ptl_iovec_t {
+    pub iov_base: *mut c_void,
+    pub iov_len: ptl_size_t,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct ptl_ct_event_t {
+    pub success: ptl_size_t,
+    pub failure: ptl_size_t,
+}
+
+#[derive(Debug, Clone, Copy)]
+#[repr(C)]
 pub struct ptl_md_t {
     pub start: *mut c_void,
     pub length: ptl_size_t,

@@ -1,10 +1,7 @@
 /*
- * The Portals 4.3 network programming interface, as far as Catamount implements it. The specification, Sandia report
- * "The Portals 4.3 Network Programming Interface", describes every name; the comments here say only what it leaves to
- * the implementation. Link with -lportals.
- *
- * Not implemented, and so not declared: counting events, atomic and triggered operations, I/O vectors and PtlAbort.
- * Every ct_handle must be PTL_CT_NONE. On a node that runs Linux, PtlNIInit returns PTL_FAIL.
+ * The Portals 4.3 network programming interface. The specification, Sandia report "The Portals 4.3 Network Programming
+ * Interface", describes every name; the comments here say only what it leaves to the implementation. Link with
+ * -lportals.
  */
 #ifndef PORTALS4_H
 #define PORTALS4_H
@@ -83,16 +80,19 @@ typedef union {
 #define PTL_EQ_DROPPED 20
 #define PTL_LIST_TOO_LONG 21
 #define PTL_ABORTED 22
+#define PTL_CT_NONE_REACHED 23
 
 /* The library */
 
 int PtlInit(void);
 void PtlFini(void);
+void PtlAbort(void); /* until the last PtlFini, every wait and poll returns PTL_ABORTED */
 int PtlHandleIsEqual(ptl_handle_any_t first, ptl_handle_any_t second);
 
 /*
  * Interfaces. One process of each rank can have them, and its process id is the rank's place on its node. The limits
- * are fixed, so `desired` is not read; a call can still return PTL_NO_SPACE below them if the node is short of memory.
+ * are fixed, but that `desired` can lower max_unexpected_headers. A call can still return PTL_NO_SPACE below them if
+ * the node is short of memory.
  */
 
 #define PTL_NI_MATCHING (1u << 0)
@@ -136,7 +136,7 @@ int PtlGetUid(ptl_handle_ni_t ni, ptl_uid_t *uid);
 int PtlGetId(ptl_handle_ni_t ni, ptl_process_t *id);
 int PtlGetPhysId(ptl_handle_ni_t ni, ptl_process_t *id);
 
-/* A logical interface has the job's own map from the start, so PtlSetMap returns PTL_IGNORED. */
+/* A logical interface starts with the job's own map. Another may name any of the job's processes, in any order. */
 int PtlSetMap(ptl_handle_ni_t ni, ptl_size_t size, const ptl_process_t *mapping);
 int PtlGetMap(ptl_handle_ni_t ni, ptl_size_t size, ptl_process_t *mapping, ptl_size_t *actual_size);
 
@@ -149,6 +149,7 @@ int PtlGetMap(ptl_handle_ni_t ni, ptl_size_t size, ptl_process_t *mapping, ptl_s
 #define PTL_PT_ONLY_TRUNCATE (1u << 1)
 #define PTL_PT_FLOWCTRL (1u << 2)
 #define PTL_PT_ALLOC_DISABLED (1u << 3)
+#define PTL_PT_MATCH_UNORDERED (1u << 4) /* not in the specification, and of no effect */
 
 int PtlPTAlloc(ptl_handle_ni_t ni, unsigned int options, ptl_handle_eq_t eq, ptl_pt_index_t requested,
                ptl_pt_index_t *index);
@@ -163,6 +164,16 @@ int PtlPTEnable(ptl_handle_ni_t ni, ptl_pt_index_t index);
 #define PTL_MD_UNORDERED (1u << 3)
 #define PTL_MD_VOLATILE (1u << 4)
 #define PTL_MD_UNRELIABLE (1u << 5)
+#define PTL_MD_EVENT_CT_SEND (1u << 6)
+#define PTL_MD_EVENT_CT_REPLY (1u << 7)
+#define PTL_MD_EVENT_CT_ACK (1u << 8)
+#define PTL_MD_EVENT_CT_BYTES (1u << 9)
+#define PTL_IOVEC (1u << 0) /* for entries too; the array is copied by the call */
+
+typedef struct {
+    void *iov_base;
+    ptl_size_t iov_len;
+} ptl_iovec_t;
 
 typedef struct {
     void *start;
@@ -194,6 +205,9 @@ int PtlMDRelease(ptl_handle_md_t md);
 #define PTL_ME_EVENT_SUCCESS_DISABLE (1u << 9)
 #define PTL_ME_EVENT_OVER_DISABLE (1u << 10)
 #define PTL_ME_EVENT_UNLINK_DISABLE (1u << 11)
+#define PTL_ME_EVENT_CT_COMM (1u << 12)
+#define PTL_ME_EVENT_CT_OVERFLOW (1u << 13)
+#define PTL_ME_EVENT_CT_BYTES (1u << 14)
 #define PTL_ME_MANAGE_LOCAL (1u << 16)
 #define PTL_ME_NO_TRUNCATE (1u << 17)
 #define PTL_ME_MAY_ALIGN (1u << 18)
@@ -230,6 +244,9 @@ int PtlMESearch(ptl_handle_ni_t ni, ptl_pt_index_t index, const ptl_me_t *me, pt
 #define PTL_LE_EVENT_SUCCESS_DISABLE PTL_ME_EVENT_SUCCESS_DISABLE
 #define PTL_LE_EVENT_OVER_DISABLE PTL_ME_EVENT_OVER_DISABLE
 #define PTL_LE_EVENT_UNLINK_DISABLE PTL_ME_EVENT_UNLINK_DISABLE
+#define PTL_LE_EVENT_CT_COMM PTL_ME_EVENT_CT_COMM
+#define PTL_LE_EVENT_CT_OVERFLOW PTL_ME_EVENT_CT_OVERFLOW
+#define PTL_LE_EVENT_CT_BYTES PTL_ME_EVENT_CT_BYTES
 
 typedef struct {
     void *start;
@@ -254,6 +271,10 @@ int PtlLESearch(ptl_handle_ni_t ni, ptl_pt_index_t index, const ptl_le_t *le, pt
 #define PTL_EVENT_GET_OVERFLOW 1
 #define PTL_EVENT_PUT 2
 #define PTL_EVENT_PUT_OVERFLOW 3
+#define PTL_EVENT_ATOMIC 4
+#define PTL_EVENT_ATOMIC_OVERFLOW 5
+#define PTL_EVENT_FETCH_ATOMIC 6
+#define PTL_EVENT_FETCH_ATOMIC_OVERFLOW 7
 #define PTL_EVENT_REPLY 8
 #define PTL_EVENT_SEND 9
 #define PTL_EVENT_ACK 10
@@ -298,12 +319,33 @@ int PtlEQPoll(const ptl_handle_eq_t *eqs, unsigned int size, ptl_time_t timeout,
               unsigned int *which);
 
 /*
+ * Counting events. PtlCTGet makes no system call. A wait ends when the successes reach its test, or there is a failure.
+ */
+
+typedef struct {
+    ptl_size_t success;
+    ptl_size_t failure;
+} ptl_ct_event_t;
+
+int PtlCTAlloc(ptl_handle_ni_t ni, ptl_handle_ct_t *ct);
+int PtlCTFree(ptl_handle_ct_t ct);
+int PtlCTCancelTriggered(ptl_handle_ct_t ct);
+int PtlCTGet(ptl_handle_ct_t ct, ptl_ct_event_t *event);
+int PtlCTWait(ptl_handle_ct_t ct, ptl_size_t test, ptl_ct_event_t *event);
+int PtlCTPoll(const ptl_handle_ct_t *cts, const ptl_size_t *tests, unsigned int size, ptl_time_t timeout,
+              ptl_ct_event_t *event, unsigned int *which);
+int PtlCTSet(ptl_handle_ct_t ct, ptl_ct_event_t value);
+int PtlCTInc(ptl_handle_ct_t ct, ptl_ct_event_t increment);
+
+/*
  * Puts and gets. One that finds too many under way waits, for the network but never for another process. A put that
  * asks for an acknowledgement gets both its events even if it fails.
  */
 
 #define PTL_NO_ACK_REQ 0
 #define PTL_ACK_REQ 1
+#define PTL_CT_ACK_REQ 2
+#define PTL_OC_ACK_REQ 3
 
 int PtlPut(ptl_handle_md_t md, ptl_size_t local_offset, ptl_size_t length, ptl_ack_req_t ack, ptl_process_t target,
            ptl_pt_index_t index, ptl_match_bits_t match_bits, ptl_size_t remote_offset, void *user_ptr,
@@ -311,7 +353,89 @@ int PtlPut(ptl_handle_md_t md, ptl_size_t local_offset, ptl_size_t length, ptl_a
 int PtlGet(ptl_handle_md_t md, ptl_size_t local_offset, ptl_size_t length, ptl_process_t target, ptl_pt_index_t index,
            ptl_match_bits_t match_bits, ptl_size_t remote_offset, void *user_ptr);
 
-/* The puts and gets of a bundle share one system call. PtlEndBundle returns the error of the first that was refused. */
+/*
+ * Atomic operations. Elements need not be aligned. One that lies within an aligned 8-byte word is atomic against the
+ * processor's own atomic instructions too. Floating point rounds to nearest.
+ */
+
+#define PTL_MIN 0
+#define PTL_MAX 1
+#define PTL_SUM 2
+#define PTL_DIFF 3
+#define PTL_PROD 4
+#define PTL_LOR 5
+#define PTL_LAND 6
+#define PTL_LXOR 7
+#define PTL_BOR 8
+#define PTL_BAND 9
+#define PTL_BXOR 10
+#define PTL_SWAP 11
+#define PTL_CSWAP 12
+#define PTL_CSWAP_NE 13
+#define PTL_CSWAP_LE 14
+#define PTL_CSWAP_LT 15
+#define PTL_CSWAP_GE 16
+#define PTL_CSWAP_GT 17
+#define PTL_MSWAP 18
+
+#define PTL_INT8_T 0
+#define PTL_UINT8_T 1
+#define PTL_INT16_T 2
+#define PTL_UINT16_T 3
+#define PTL_INT32_T 4
+#define PTL_UINT32_T 5
+#define PTL_INT64_T 6
+#define PTL_UINT64_T 7
+#define PTL_FLOAT 8
+#define PTL_DOUBLE 9
+#define PTL_LONG_DOUBLE 10
+#define PTL_FLOAT_COMPLEX 11
+#define PTL_DOUBLE_COMPLEX 12
+#define PTL_LONG_DOUBLE_COMPLEX 13
+
+int PtlAtomic(ptl_handle_md_t md, ptl_size_t local_offset, ptl_size_t length, ptl_ack_req_t ack, ptl_process_t target,
+              ptl_pt_index_t index, ptl_match_bits_t match_bits, ptl_size_t remote_offset, void *user_ptr,
+              ptl_hdr_data_t hdr_data, ptl_op_t operation, ptl_datatype_t datatype);
+int PtlFetchAtomic(ptl_handle_md_t get_md, ptl_size_t get_offset, ptl_handle_md_t put_md, ptl_size_t put_offset,
+                   ptl_size_t length, ptl_process_t target, ptl_pt_index_t index, ptl_match_bits_t match_bits,
+                   ptl_size_t remote_offset, void *user_ptr, ptl_hdr_data_t hdr_data, ptl_op_t operation,
+                   ptl_datatype_t datatype);
+int PtlSwap(ptl_handle_md_t get_md, ptl_size_t get_offset, ptl_handle_md_t put_md, ptl_size_t put_offset,
+            ptl_size_t length, ptl_process_t target, ptl_pt_index_t index, ptl_match_bits_t match_bits,
+            ptl_size_t remote_offset, void *user_ptr, ptl_hdr_data_t hdr_data, const void *operand, ptl_op_t operation,
+            ptl_datatype_t datatype);
+int PtlAtomicSync(void);
+
+/* Triggered operations start when the trigger's successes and failures add up to the threshold, oldest first. */
+
+int PtlTriggeredPut(ptl_handle_md_t md, ptl_size_t local_offset, ptl_size_t length, ptl_ack_req_t ack,
+                    ptl_process_t target, ptl_pt_index_t index, ptl_match_bits_t match_bits, ptl_size_t remote_offset,
+                    void *user_ptr, ptl_hdr_data_t hdr_data, ptl_handle_ct_t trigger, ptl_size_t threshold);
+int PtlTriggeredGet(ptl_handle_md_t md, ptl_size_t local_offset, ptl_size_t length, ptl_process_t target,
+                    ptl_pt_index_t index, ptl_match_bits_t match_bits, ptl_size_t remote_offset, void *user_ptr,
+                    ptl_handle_ct_t trigger, ptl_size_t threshold);
+int PtlTriggeredAtomic(ptl_handle_md_t md, ptl_size_t local_offset, ptl_size_t length, ptl_ack_req_t ack,
+                       ptl_process_t target, ptl_pt_index_t index, ptl_match_bits_t match_bits,
+                       ptl_size_t remote_offset, void *user_ptr, ptl_hdr_data_t hdr_data, ptl_op_t operation,
+                       ptl_datatype_t datatype, ptl_handle_ct_t trigger, ptl_size_t threshold);
+int PtlTriggeredFetchAtomic(ptl_handle_md_t get_md, ptl_size_t get_offset, ptl_handle_md_t put_md,
+                            ptl_size_t put_offset, ptl_size_t length, ptl_process_t target, ptl_pt_index_t index,
+                            ptl_match_bits_t match_bits, ptl_size_t remote_offset, void *user_ptr,
+                            ptl_hdr_data_t hdr_data, ptl_op_t operation, ptl_datatype_t datatype,
+                            ptl_handle_ct_t trigger, ptl_size_t threshold);
+int PtlTriggeredSwap(ptl_handle_md_t get_md, ptl_size_t get_offset, ptl_handle_md_t put_md, ptl_size_t put_offset,
+                     ptl_size_t length, ptl_process_t target, ptl_pt_index_t index, ptl_match_bits_t match_bits,
+                     ptl_size_t remote_offset, void *user_ptr, ptl_hdr_data_t hdr_data, const void *operand,
+                     ptl_op_t operation, ptl_datatype_t datatype, ptl_handle_ct_t trigger, ptl_size_t threshold);
+int PtlTriggeredCTSet(ptl_handle_ct_t ct, ptl_ct_event_t value, ptl_handle_ct_t trigger, ptl_size_t threshold);
+int PtlTriggeredCTInc(ptl_handle_ct_t ct, ptl_ct_event_t increment, ptl_handle_ct_t trigger, ptl_size_t threshold);
+
+/* These two are not in the specification, but the reference implementation has them. */
+int PtlTriggeredMEAppend(ptl_handle_ni_t ni, ptl_pt_index_t index, const ptl_me_t *me, ptl_list_t list, void *user_ptr,
+                         ptl_handle_me_t *handle, ptl_handle_ct_t trigger, ptl_size_t threshold);
+int PtlTriggeredMEUnlink(ptl_handle_me_t me, ptl_handle_ct_t trigger, ptl_size_t threshold);
+
+/* The requests of a bundle share one system call. PtlEndBundle returns the error of the first that was refused. */
 int PtlStartBundle(ptl_handle_ni_t ni);
 int PtlEndBundle(ptl_handle_ni_t ni);
 

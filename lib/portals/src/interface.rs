@@ -1,13 +1,14 @@
 //! The library's side of the process's four interfaces.
 
 use crate::backend::{self, Backend, Channel};
+use crate::map::Map;
 use crate::queue::Queue;
 use crate::{Result, Status, lock};
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Acquire, Ordering::Relaxed};
 use engine::{ANY, Class, Command, Flavor, Handle, limits};
-use portals_sys::{PTL_PID_IN_USE, PTL_PID_MAX};
-use qk_abi::portals::Identity;
-use std::sync::Mutex;
+use portals_sys::{PTL_INVALID_HANDLE, PTL_PID_IN_USE, PTL_PID_MAX};
+use qk_abi::portals::{CounterCell, Identity};
+use std::sync::{Mutex, OnceLock};
 
 static INTERFACES: [Interface; Flavor::ALL.len()] = [const { Interface::new() }; Flavor::ALL.len()];
 
@@ -19,8 +20,9 @@ pub fn of(handle: Handle) -> &'static Interface {
     &INTERFACES[handle.flavor() as usize]
 }
 
-/// Opens the interface of `flavor` as process `pid`, or counts one more user of it.
-pub fn open(flavor: Flavor, pid: u32) -> Result<Handle> {
+/// Opens the interface of `flavor` as process `pid`, with room for so many unexpected `headers`, or counts one more
+/// user of it. Returns its handle, and the room that it has.
+pub fn open(flavor: Flavor, pid: u32, headers: u32) -> Result<(Handle, u32)> {
     if pid != ANY && pid >= PTL_PID_MAX {
         return Err(Status::INVALID);
     }
@@ -28,12 +30,19 @@ pub fn open(flavor: Flavor, pid: u32) -> Result<Handle> {
     let mut open = match slot.take() {
         Some(open) => open,
         None => {
-            let (channel, identity) = backend::current().open(flavor)?;
+            let (mut channel, identity) = backend::current().open(flavor)?;
+            if headers < limits::HEADERS {
+                channel.execute(Command::LimitHeaders(headers))?;
+            }
             let handle = Handle::new(Class::Interface, flavor, 0, OPENINGS.fetch_add(1, Relaxed));
-            Open { handle, identity, channel, users: 0, bundle: None }
+            Open { handle, identity, channel, headers, users: 0, bundle: None }
         }
     };
-    let result = if pid == ANY || pid == open.identity.pid { Ok(open.handle) } else { Err(Status(PTL_PID_IN_USE)) };
+    let result = if pid == ANY || pid == open.identity.pid {
+        Ok((open.handle, open.headers))
+    } else {
+        Err(Status(PTL_PID_IN_USE))
+    };
     open.users += usize::from(result.is_ok());
     *slot = (open.users > 0).then_some(open);
     result
@@ -46,7 +55,15 @@ pub fn close_all() {
     }
 }
 
-/// The thread whose puts and gets are being collected, and how deeply its bundles nest.
+/// Wakes every thread that sleeps on a queue or a counter, and lets none sleep again.
+pub fn abort_all() {
+    for interface in &INTERFACES {
+        // Nobody sleeps on one that is not open.
+        let _ = interface.with(|open| open.channel.execute(Command::Abort));
+    }
+}
+
+/// The thread whose requests are being collected, and how deeply its bundles nest.
 #[derive(Clone, Copy)]
 struct Bundle {
     thread: libc::pthread_t,
@@ -63,12 +80,13 @@ pub struct Open {
     pub handle: Handle,
     pub identity: Identity,
     pub channel: Box<dyn Channel>,
+    headers: u32,
     users: usize,
     bundle: Option<Bundle>,
 }
 
 impl Open {
-    /// Starts to collect the calling thread's puts and gets. While another thread does, it changes nothing.
+    /// Starts to collect the calling thread's requests. While another thread does, it changes nothing.
     pub fn start_bundle(&mut self) {
         let bundle = self.bundle.get_or_insert(Bundle { thread: this_thread(), depth: 0 });
         bundle.depth += usize::from(bundle.thread == this_thread());
@@ -93,6 +111,11 @@ pub struct Interface {
     open: Mutex<Option<Open>>,
     /// At the index of its handle.
     queues: [Mutex<Option<(Handle, Queue)>>; limits::QUEUES as usize],
+    /// Each counter's cell, at the index of its handle. They are never freed, so reading one takes no lock.
+    cells: OnceLock<Box<[CounterCell]>>,
+    /// The program's map, unless that is the job's own.
+    map: Mutex<Option<Map>>,
+    has_map: AtomicBool,
     /// Whether a command may have been deferred and not yet flushed.
     deferring: AtomicBool,
 }
@@ -100,7 +123,14 @@ pub struct Interface {
 impl Interface {
     const fn new() -> Self {
         let queues = [const { Mutex::new(None) }; limits::QUEUES as usize];
-        Self { open: Mutex::new(None), queues, deferring: AtomicBool::new(false) }
+        Self {
+            open: Mutex::new(None),
+            queues,
+            cells: OnceLock::new(),
+            map: Mutex::new(None),
+            has_map: AtomicBool::new(false),
+            deferring: AtomicBool::new(false),
+        }
     }
 
     /// Runs `work` if the interface is open.
@@ -124,8 +154,8 @@ impl Interface {
         Ok(())
     }
 
-    /// Starts a put or get. If `may_defer`, and the calling thread is in a bundle, that can be later.
-    pub fn transfer(&self, command: Command, may_defer: bool) -> Result<()> {
+    /// Carries out `command`. If `may_defer`, and the calling thread is in a bundle, that can be later.
+    pub fn start(&self, command: Command, may_defer: bool) -> Result<()> {
         self.with(|open| {
             if may_defer && open.bundle.is_some_and(|bundle| bundle.thread == this_thread()) {
                 self.deferring.store(true, Relaxed);
@@ -173,9 +203,51 @@ impl Interface {
         }
     }
 
+    pub fn alloc_counter(&self, ni: Handle) -> Result<Handle> {
+        self.named(ni, |open| {
+            let cells = self.cells.get_or_init(|| (0..limits::COUNTERS).map(|_| CounterCell::default()).collect());
+            let handle = Handle(open.channel.execute(Command::AllocCounter(cells.as_ptr() as u64))?);
+            cells[handle.index() as usize].owner.store(handle.0, Relaxed);
+            Ok(handle)
+        })
+    }
+
+    pub fn free_counter(&self, handle: Handle) -> Result<()> {
+        self.with(|open| {
+            open.channel.execute(Command::FreeCounter(handle))?;
+            self.cell(handle).map(|cell| cell.owner.store(PTL_INVALID_HANDLE, Relaxed))
+        })
+    }
+
+    /// The cell of the counter that `handle` names.
+    #[inline]
+    pub fn cell(&self, handle: Handle) -> Result<&CounterCell> {
+        let cell = self.cells.get().and_then(|cells| cells.get(handle.index() as usize));
+        cell.filter(|cell| handle.is(Class::Counter) && cell.owner.load(Relaxed) == handle.0).ok_or(Status::INVALID)
+    }
+
+    /// What a thread that is about to sleep has seen of a queue or a counter.
+    pub fn seen(&self, handle: Handle) -> Result<u64> {
+        self.cell(handle).map(|cell| cell.changes.load(Acquire)).or_else(|_| self.queue(handle, |queue| queue.taken()))
+    }
+
+    pub fn set_map(&self, map: Option<Map>) {
+        let mut slot = lock(&self.map);
+        self.has_map.store(map.is_some(), Relaxed);
+        *slot = map;
+    }
+
+    /// Runs `work` on the program's map, if it has given one that differs from the job's.
+    #[inline]
+    pub fn mapped<T>(&self, work: impl FnOnce(&Map) -> T) -> Option<T> {
+        if self.has_map.load(Relaxed) { lock(&self.map).as_ref().map(work) } else { None }
+    }
+
     fn close(&self, open: &mut Option<Open>) {
         // The engine lets go of the rings first.
         *open = None;
         self.queues.iter().for_each(|queue| *lock(queue) = None);
+        self.cells.get().into_iter().flatten().for_each(|cell| cell.owner.store(PTL_INVALID_HANDLE, Relaxed));
+        self.set_map(None);
     }
 }

@@ -1,11 +1,12 @@
 //! `libportals.so`: the Portals 4 C interface, as `include/portals4.h` declares it. Any thread may call anything.
 //!
-//! The library turns calls into the engine's commands, and reads events from rings in the process's own memory. Where
+//! The library turns calls into the engine's commands, and reads events and counters from the process's own memory. Where
 //! the engine runs is the business of a [`backend`].
 
 mod api;
 mod backend;
 mod interface;
+mod map;
 mod queue;
 mod runtime;
 

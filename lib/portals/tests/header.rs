@@ -1,7 +1,7 @@
 //! `portals4.h`, the Rust declarations and the engine must agree on every number and layout.
 
 use core::mem::offset_of;
-use engine::{Event, Handle};
+use engine::{EntryOptions, Event, Handle};
 use portals_sys::*;
 use std::fmt::Write;
 use std::process::Command;
@@ -26,6 +26,8 @@ fn a_c_compiler_sees_the_same_constants_and_layouts() {
     let layouts = layouts! {
         ptl_handle_any_t {} ptl_time_t {} ptl_ack_req_t {} ptl_search_op_t {} ptl_sr_index_t {} ptl_sr_value_t {}
         ptl_process_t { phys rank }
+        ptl_iovec_t { iov_base iov_len }
+        ptl_ct_event_t { success failure }
         ptl_md_t { start length options eq_handle ct_handle }
         ptl_le_t { start length ct_handle uid options }
         ptl_me_t { start length ct_handle uid options match_id match_bits ignore_bits min_free }
@@ -70,8 +72,11 @@ fn the_engine_writes_events_as_c_reads_them() {
         portal = pt_index,
         kind = r#type,
         list = ptl_list,
-        failure = ni_fail_type
+        failure = ni_fail_type,
+        atomic = atomic_operation
     );
     assert_eq!(size_of::<Event>(), size_of::<ptl_event_t>());
     assert_eq!(Handle::NO_QUEUE.0, PTL_EQ_NONE);
+    assert_eq!(Handle::NO_COUNTER.0, PTL_CT_NONE);
+    assert_eq!(EntryOptions::VECTOR.bits(), PTL_IOVEC);
 }

@@ -1,9 +1,9 @@
-//! Full events (section 3.13 of the specification).
+//! Full events and counting events (sections 3.13 and 3.14 of the specification).
 
-use crate::{List, ProcessId};
-use zerocopy::{FromZeros, Immutable, IntoBytes, KnownLayout};
+use crate::{Atomic, List, ProcessId};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
-/// What an event reports. The gaps in the numbers are for the atomic operations.
+/// What an event reports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, FromZeros, IntoBytes, Immutable, KnownLayout)]
 #[repr(u8)]
 pub enum EventKind {
@@ -15,7 +15,15 @@ pub enum EventKind {
     Put = 2,
     /// A new entry or a search has taken the header of a put that came before it.
     PutOverflow = 3,
-    /// The data of a get has arrived, or never will.
+    /// An atomic operation has changed an entry.
+    Atomic = 4,
+    /// A new entry or a search has taken the header of an atomic operation that came before it.
+    AtomicOverflow = 5,
+    /// A fetch or swap has read and changed an entry.
+    Fetch = 6,
+    /// A new entry or a search has taken the header of a fetch or swap that came before it.
+    FetchOverflow = 7,
+    /// The data of a get, fetch or swap has arrived, or never will.
     Reply = 8,
     /// The buffer of a put may be reused.
     Send = 9,
@@ -85,8 +93,10 @@ pub struct Event {
     pub list: List,
     /// How it ended.
     pub failure: Failure,
-    /// Room for an atomic operation and its type, and padding.
-    pub reserved: [u8; 5],
+    /// The atomic operation.
+    pub atomic: Atomic,
+    /// Padding.
+    pub reserved: [u8; 3],
 }
 
 impl Event {
@@ -94,4 +104,40 @@ impl Event {
     pub fn new(kind: EventKind, user: u64) -> Self {
         Self { kind, user, ..Self::new_zeroed() }
     }
+}
+
+/// A counter's value, laid out as `ptl_ct_event_t`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable)]
+#[repr(C)]
+pub struct Count {
+    /// The operations that have succeeded, or their bytes.
+    pub success: u64,
+    /// The operations that have failed.
+    pub failure: u64,
+}
+
+impl Count {
+    /// What `event` adds to a counter that counts `bytes`, or else operations.
+    pub(crate) fn of(event: &Event, bytes: bool) -> Self {
+        match event.failure {
+            Failure::None => Self { success: if bytes { event.moved } else { 1 }, failure: 0 },
+            _ => Self { success: 0, failure: 1 },
+        }
+    }
+}
+
+/// What a process is shown of a counter.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// See [`Count::success`].
+    pub success: u64,
+    /// See [`Count::failure`].
+    pub failure: u64,
+    /// How often it has been set or added to.
+    pub changes: u64,
+}
+
+impl Tally {
+    /// How far apart the cells lie in which counters are shown: a cache line.
+    pub const CELL: u64 = 64;
 }

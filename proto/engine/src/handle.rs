@@ -14,9 +14,11 @@ pub enum Class {
     Descriptor,
     /// An entry.
     Entry,
+    /// A counter.
+    Counter,
     /// An unexpected header. No process sees such a handle.
     Header,
-    /// A put or get under way. Only its target's node sees such a handle.
+    /// A request under way. Only its target's node sees such a handle.
     Operation,
 }
 
@@ -28,6 +30,9 @@ pub struct Handle(pub u64);
 impl Handle {
     /// In place of a queue: report nothing.
     pub const NO_QUEUE: Handle = Handle(u64::MAX);
+
+    /// In place of a counter: count nothing.
+    pub const NO_COUNTER: Handle = Handle(u64::MAX - 1);
 
     /// A bit that no handle has, with which a library may mark those that it passes on.
     pub const SPARE_BIT: u64 = 1 << 26;

@@ -1,6 +1,6 @@
 //! The header of every Portals message, as it travels: little-endian and unaligned.
 
-use crate::{Failure, Flavor, List, Outcome, ProcessId, Request};
+use crate::{Access, Atomic, Failure, Flavor, List, Outcome, ProcessId, Request, limits};
 use wire::Nid;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromZeros, Immutable, IntoBytes, KnownLayout, TryFromBytes};
@@ -28,16 +28,27 @@ pub enum Kind {
     Ack,
     /// Says what became of a get, and carries its data.
     Reply,
+    /// A request to combine the payload with the target's memory, with no answer.
+    Atomic,
+    /// The same, answered with [`Kind::Ack`].
+    AckedAtomic,
+    /// The same, answered with a [`Kind::Reply`] of the old values. An operand follows the data.
+    Fetch,
 }
 
 impl Kind {
     /// The response that a request of this kind asks for.
     pub fn response(self) -> Option<Kind> {
         match self {
-            Kind::AckedPut => Some(Kind::Ack),
-            Kind::Get => Some(Kind::Reply),
-            Kind::Put | Kind::Ack | Kind::Reply => None,
+            Kind::AckedPut | Kind::AckedAtomic => Some(Kind::Ack),
+            Kind::Get | Kind::Fetch => Some(Kind::Reply),
+            Kind::Put | Kind::Atomic | Kind::Ack | Kind::Reply => None,
         }
+    }
+
+    /// Whether it is a request for an atomic operation.
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Kind::Atomic | Kind::AckedAtomic | Kind::Fetch)
     }
 }
 
@@ -53,6 +64,8 @@ pub struct Header {
     pub failure: Failure,
     /// In a response, the list on which the request matched.
     pub list: List,
+    /// In an atomic request, the operation.
+    pub atomic: Atomic,
     /// The index into the target's portal table.
     pub portal: U32,
     /// The [`Pid`] of the receiver.
@@ -103,14 +116,37 @@ impl Header {
 
     /// How many bytes of data the message carries.
     pub(crate) fn data_len(&self) -> u64 {
-        if matches!(self.kind, Kind::Get | Kind::Ack) { 0 } else { self.length.get() }
+        match self.kind {
+            Kind::Get | Kind::Ack => 0,
+            Kind::Fetch => self.length.get() + self.atomic.operand_len() as u64,
+            _ => self.length.get(),
+        }
+    }
+
+    /// Whether its length is one that its kind may have.
+    pub(crate) fn is_valid(&self) -> bool {
+        match self.kind.is_atomic() {
+            true => self.atomic.is_valid(self.length.get(), self.kind == Kind::Fetch),
+            false => self.length.get() <= limits::MESSAGE,
+        }
+    }
+
+    /// How much of a window its response takes, if it asks for one. The target holds a copy of what a fetch found.
+    pub(crate) fn weight(&self) -> Option<u32> {
+        let copied = if self.kind == Kind::Fetch { self.length.get() } else { 0 };
+        self.kind.response().map(|_| copied.div_ceil(limits::ORDERED_GET).max(1) as u32)
     }
 
     /// The request that it makes, coming from node `from`.
     pub(crate) fn request(&self, from: Nid) -> Request {
         let physical = ProcessId { major: from.0, minor: self.source.get() };
         Request {
-            is_get: self.kind == Kind::Get,
+            access: match self.kind {
+                Kind::Get => Access::Get,
+                Kind::Atomic | Kind::AckedAtomic => Access::Atomic(self.atomic),
+                Kind::Fetch => Access::Fetch(self.atomic),
+                _ => Access::Put,
+            },
             portal: self.portal.get(),
             initiator: if self.flavor.is_logical() { ProcessId::rank(self.rank.get()) } else { physical },
             uid: self.uid.get(),

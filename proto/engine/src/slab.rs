@@ -41,6 +41,13 @@ impl<T> Slab<T> {
         self.len == 0
     }
 
+    /// Lowers the limit of a table that has never been used.
+    pub fn limit_to(&mut self, limit: u32) {
+        if self.chunks.is_empty() {
+            self.limit = self.limit.min(limit);
+        }
+    }
+
     /// Makes sure that the next `insert` succeeds, and returns the index that it will use.
     pub fn reserve(&mut self, host: &impl Host) -> Result<u32, Error> {
         if let Some(index) = self.vacant {

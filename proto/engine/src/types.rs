@@ -9,7 +9,7 @@ pub const ANY: u32 = u32::MAX;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Error {
-    /// An argument is wrong, or asks for something that is not implemented.
+    /// An argument is wrong.
     Invalid = 1,
     /// The object is still in use, or the entry has been unlinked by a message.
     InUse,

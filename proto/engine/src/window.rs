@@ -12,12 +12,12 @@ use wire::Nid;
 /// Nodes whose ids differ by a multiple of this share one window, so nothing here grows with the machine.
 const WINDOWS: usize = 64;
 
-/// One unit of an [`Allowance`], which dropping gives back.
-pub struct Credit(Allowance);
+/// Some units of an [`Allowance`], which dropping gives back.
+pub struct Credit(Allowance, u32);
 
 impl Drop for Credit {
     fn drop(&mut self) {
-        self.0.0.fetch_add(1, SeqCst);
+        self.0.0.fetch_add(self.1, SeqCst);
     }
 }
 
@@ -36,8 +36,8 @@ impl Allowance {
         Self::new(peers.saturating_mul(2 * WINDOW))
     }
 
-    pub fn take(&self) -> Option<Credit> {
-        self.0.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).ok().map(|_| Credit(self.clone()))
+    pub fn take(&self, units: u32) -> Option<Credit> {
+        self.0.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(units)).ok().map(|_| Credit(self.clone(), units))
     }
 }
 
@@ -52,13 +52,13 @@ impl Windows {
         Self { windows: core::array::from_fn(|_| Allowance::new(WINDOW)), stalled: AtomicBool::new(false) }
     }
 
-    /// The right to await one more response from `node`.
-    pub fn take(&self, node: Nid) -> Option<Credit> {
+    /// The right to await one more response, of `weight`, from `node`.
+    pub fn take(&self, node: Nid, weight: u32) -> Option<Credit> {
         let window = &self.windows[node.0 as usize % WINDOWS];
-        window.take().or_else(|| {
+        window.take(weight).or_else(|| {
             // Either this second try sees a credit that comes back now, or whoever gave it back sees the flag.
             self.stalled.store(true, SeqCst);
-            window.take()
+            window.take(weight)
         })
     }
 

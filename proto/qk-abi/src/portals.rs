@@ -5,8 +5,8 @@
 
 use crate::FIRST_PORTALS_CALL;
 use core::mem::offset_of;
-use core::sync::atomic::AtomicU64;
-use engine::{Command, Event, Handle};
+use core::sync::atomic::{AtomicU64, Ordering::Release};
+use engine::{Command, Event, Handle, Tally};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// `open(flavor, *CommandRing, *mut Identity)` gives the calling process an interface, until it closes it, execs or
@@ -19,11 +19,11 @@ pub const CLOSE: u64 = FIRST_PORTALS_CALL + 1;
 /// `submit(flavor)` carries out the commands in the interface's ring, in order. It waits for any that is busy.
 pub const SUBMIT: u64 = FIRST_PORTALS_CALL + 2;
 
-/// `wait(*Watch, count, nanoseconds)` sleeps until one of up to [`MAX_WATCHES`] queues has an event or is freed.
+/// `wait(*Watch, count, nanoseconds)` sleeps until one of up to [`MAX_WATCHES`] queues and counters changes or is freed.
 /// `ETIMEDOUT` if the time, which may be [`FOREVER`], passes first.
 pub const WAIT: u64 = FIRST_PORTALS_CALL + 3;
 
-/// The most queues that one call can wait for.
+/// The most queues and counters that one call can wait for.
 pub const MAX_WATCHES: usize = engine::limits::QUEUES as usize;
 
 /// As a time to wait: no limit.
@@ -48,13 +48,13 @@ pub struct Identity {
     pub uid: u32,
 }
 
-/// A queue to wait for.
+/// A queue or a counter to wait for.
 #[derive(Debug, Clone, Copy, FromBytes, Immutable)]
 #[repr(C)]
 pub struct Watch {
-    /// The queue.
+    /// The queue or counter.
     pub queue: Handle,
-    /// The wait ends when [`EventRing::written`] is not this.
+    /// The wait ends when [`EventRing::written`], or [`CounterCell::changes`], is not this.
     pub seen: u64,
 }
 
@@ -119,5 +119,39 @@ impl EventRing {
     /// How far into a ring slot number `slot` lies.
     pub const fn slot_offset(slot: u64) -> u64 {
         size_of::<Self>() as u64 + slot * size_of::<Event>() as u64
+    }
+}
+
+/// Where a process reads a counter.
+#[derive(Debug, Default)]
+#[repr(C, align(64))]
+pub struct CounterCell {
+    /// See [`Tally::success`].
+    pub success: AtomicU64,
+    /// See [`Tally::failure`].
+    pub failure: AtomicU64,
+    /// See [`Tally::changes`].
+    pub changes: AtomicU64,
+    /// For the process's own use.
+    pub owner: AtomicU64,
+}
+
+const _: () = assert!(size_of::<CounterCell>() as u64 == Tally::CELL);
+
+impl CounterCell {
+    /// The offsets and values of the words that show `tally`, in the order in which they must be stored.
+    pub fn words(tally: Tally) -> [(usize, u64); 3] {
+        [
+            (offset_of!(Self, failure), tally.failure),
+            (offset_of!(Self, success), tally.success),
+            (offset_of!(Self, changes), tally.changes),
+        ]
+    }
+
+    /// Stores those words.
+    pub fn show(&self, tally: Tally) {
+        self.failure.store(tally.failure, Release);
+        self.success.store(tally.success, Release);
+        self.changes.store(tally.changes, Release);
     }
 }

@@ -3,20 +3,41 @@
 //! A pointer argument must be null or valid, as C's rules for its type say, and so each is taken as an optional
 //! reference. Buffers are different: the engine checks those as it uses them.
 
+/// Defines pairs of calls: one that does an action at once, and one that takes a trigger too (section 3.16). The body
+/// gives a handle that belongs to the interface, and the action.
+macro_rules! actions {
+    ($(fn $now:ident / $later:ident($($argument:ident: $type:ty),* $(,)?) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $now($($argument: $type),*) -> c_int {
+            enter(|| super::perform($body, None))
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn $later($($argument: $type,)* trigger: ptl_handle_ct_t, threshold: ptl_size_t) -> c_int {
+            enter(|| super::perform($body, Some(engine::Trigger { counter: Handle(trigger), threshold })))
+        }
+    )*};
+}
+
+mod counters;
 mod entries;
 mod events;
 mod setup;
 mod transfers;
+mod waiting;
 
 use crate::{Result, Status, interface};
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use engine::{Command, Flavor, Handle, ProcessId};
-use portals_sys::{PTL_CT_NONE, PTL_NO_INIT, PTL_OK, ptl_handle_any_t, ptl_handle_ct_t, ptl_process_t};
+use engine::{Action, Command, Handle, ProcessId, Trigger};
+use portals_sys::{PTL_NO_INIT, PTL_OK, ptl_handle_any_t, ptl_process_t};
 
 /// Calls of `PtlInit` less calls of `PtlFini`.
 static USERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Marks the handle of a volatile descriptor, whose puts must have read their buffer when the call returns.
+const VOLATILE: u64 = Handle::SPARE_BIT;
 
 /// Where a result goes.
 type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
@@ -45,19 +66,29 @@ fn execute_on(object: Handle, command: fn(Handle) -> Command) -> Result<()> {
     interface::of(object).with(|open| open.channel.execute(command(object)).map(drop))
 }
 
-/// There are no counting events yet, so no handle names one.
-fn no_counter(ct: ptl_handle_ct_t) -> Result<()> {
-    if ct == PTL_CT_NONE { Ok(()) } else { Err(Status::INVALID) }
+/// The command that does `action` when `trigger` says so, or else now.
+#[inline]
+fn command(action: Action, trigger: Option<Trigger>) -> Command {
+    trigger.map_or(Command::Now(action), |trigger| Command::When(trigger, action))
 }
 
-/// The member of `id` that an interface of `flavor` uses.
-fn process_id(flavor: Flavor, id: &ptl_process_t) -> ProcessId {
-    if flavor.is_logical() {
+/// Does `action` at the interface that owns `object`. Requests may be left for the end of a bundle.
+#[inline]
+fn perform((object, action): (ptl_handle_any_t, Action), trigger: Option<Trigger>) -> Result<()> {
+    let may_defer = matches!(action, Action::Transfer(..)) && object & VOLATILE == 0;
+    interface::of(Handle(object)).start(command(action, trigger), may_defer)
+}
+
+/// The engine's name for `id`, at the interface that owns `object`.
+#[inline]
+fn process_id(object: Handle, id: &ptl_process_t) -> Result<ProcessId> {
+    if object.flavor().is_logical() {
         // SAFETY: The specification has the caller set this member for such an interface.
-        ProcessId::rank(unsafe { id.rank })
+        let rank = unsafe { id.rank };
+        required(interface::of(object).mapped(|map| map.in_job(rank)).unwrap_or(Some(rank))).map(ProcessId::rank)
     } else {
         // SAFETY: Likewise.
         let phys = unsafe { id.phys };
-        ProcessId { major: phys.nid, minor: phys.pid }
+        Ok(ProcessId { major: phys.nid, minor: phys.pid })
     }
 }

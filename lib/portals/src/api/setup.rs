@@ -1,10 +1,12 @@
 //! The library, interfaces, the portal table and identities (sections 3.5 to 3.9).
 
+use super::waiting::{ABORTED, array};
 use super::{Out, USERS, enter, execute, required};
+use crate::map::Map;
 use crate::{Result, Status, interface, lock};
 use core::ffi::{c_int, c_uint};
 use core::sync::atomic::Ordering::Relaxed;
-use engine::{Class, Command, Flavor, Handle, PortalOptions, Register, limits};
+use engine::{Class, Command, Flavor, Handle, PortalOptions, ProcessId, Register, limits};
 use portals_sys::*;
 use qk_abi::portals::Identity;
 use std::sync::Mutex;
@@ -12,24 +14,24 @@ use std::sync::Mutex;
 /// Held while `USERS` changes, so that a `PtlInit` cannot overtake the last `PtlFini`.
 static LIFE: Mutex<()> = Mutex::new(());
 
-/// What every interface has, whatever is desired.
+/// What every interface has, but that it can be asked to keep fewer unexpected headers.
 const LIMITS: ptl_ni_limits_t = ptl_ni_limits_t {
     max_entries: limits::ENTRIES as c_int,
     max_unexpected_headers: limits::HEADERS as c_int,
     max_mds: limits::DESCRIPTORS as c_int,
-    max_cts: 0,
+    max_cts: limits::COUNTERS as c_int,
     max_eqs: limits::QUEUES as c_int,
     max_pt_index: limits::PORTALS as c_int - 1,
-    max_iovecs: 0,
+    max_iovecs: limits::REGIONS as c_int,
     max_list_size: limits::ENTRIES as c_int,
-    max_triggered_ops: 0,
+    max_triggered_ops: limits::TRIGGERED as c_int,
     max_msg_size: limits::MESSAGE,
-    max_atomic_size: 0,
-    max_fetch_atomic_size: 0,
+    max_atomic_size: limits::ATOMIC,
+    max_fetch_atomic_size: limits::ATOMIC,
     max_waw_ordered_size: limits::MESSAGE,
     max_war_ordered_size: limits::ORDERED_GET,
     max_volatile_size: limits::VOLATILE,
-    features: PTL_TARGET_BIND_INACCESSIBLE,
+    features: PTL_TARGET_BIND_INACCESSIBLE | PTL_TOTAL_DATA_ORDERING,
 };
 
 #[unsafe(no_mangle)]
@@ -44,6 +46,7 @@ extern "C" fn PtlFini() {
     let _life = lock(&LIFE);
     if USERS.fetch_update(Relaxed, Relaxed, |users| users.checked_sub(1)) == Ok(1) {
         interface::close_all();
+        ABORTED.store(false, Relaxed);
     }
 }
 
@@ -57,7 +60,7 @@ extern "C" fn PtlNIInit(
     iface: ptl_interface_t,
     options: c_uint,
     pid: ptl_pid_t,
-    _desired: *const ptl_ni_limits_t,
+    desired: Option<&ptl_ni_limits_t>,
     actual: Out<ptl_ni_limits_t>,
     ni: Out<ptl_handle_ni_t>,
 ) -> c_int {
@@ -70,9 +73,13 @@ extern "C" fn PtlNIInit(
         if iface != PTL_IFACE_DEFAULT && iface != 0 {
             return Err(Status::INVALID);
         }
-        required(ni)?.write(interface::open(flavor, pid)?.0);
+        let headers = desired.map(|desired| desired.max_unexpected_headers).filter(|&headers| headers > 0);
+        let (ni, headers) =
+            (required(ni)?, headers.map_or(limits::HEADERS, |headers| limits::HEADERS.min(headers as u32)));
+        let (handle, headers) = interface::open(flavor, pid, headers)?;
+        ni.write(handle.0);
         if let Some(actual) = actual {
-            actual.write(LIMITS);
+            actual.write(ptl_ni_limits_t { max_unexpected_headers: headers as c_int, ..LIMITS });
         }
         Ok(())
     })
@@ -102,7 +109,11 @@ extern "C" fn PtlNIHandle(handle: ptl_handle_any_t, ni: Out<ptl_handle_ni_t>) ->
     enter(|| {
         let handle = Handle(handle);
         let own = interface::of(handle).with(|open| Ok(open.handle))?;
-        if handle != own && ![Class::Queue, Class::Descriptor, Class::Entry].into_iter().any(|class| handle.is(class)) {
+        if handle != own
+            && ![Class::Queue, Class::Counter, Class::Descriptor, Class::Entry]
+                .into_iter()
+                .any(|class| handle.is(class))
+        {
             return Err(Status::INVALID);
         }
         required(ni)?.write(own.0);
@@ -114,15 +125,24 @@ fn identity(ni: ptl_handle_ni_t) -> Result<Identity> {
     interface::of(Handle(ni)).named(Handle(ni), |open| Ok(open.identity))
 }
 
-/// The number of ranks in the map of `ni`, which only a logical interface has.
-fn map_size(ni: ptl_handle_ni_t) -> Result<u32> {
+/// The number of ranks in the job of `ni`, if that is a logical interface: no other has a map.
+fn job_size(ni: ptl_handle_ni_t) -> Result<u32> {
     if Handle(ni).flavor().is_logical() { Ok(identity(ni)?.size) } else { Err(Status::INVALID) }
 }
 
-/// The job's own map is always in force.
+/// # Safety
+/// `mapping` points to `size` physical addresses.
 #[unsafe(no_mangle)]
-extern "C" fn PtlSetMap(ni: ptl_handle_ni_t, _size: ptl_size_t, _mapping: *const ptl_process_t) -> c_int {
-    enter(|| map_size(ni).and(Err(Status(PTL_IGNORED))))
+unsafe extern "C" fn PtlSetMap(ni: ptl_handle_ni_t, size: ptl_size_t, mapping: *const ptl_process_t) -> c_int {
+    enter(|| {
+        let job_size = job_size(ni)?;
+        // SAFETY: The caller's promise.
+        let mapping = unsafe { array(mapping.cast::<ptl_phys_t>(), required(size.try_into().ok())?) }?;
+        let rank_at = |at: &ptl_phys_t| execute(ni, Command::RankAt(ProcessId { major: at.nid, minor: at.pid }));
+        let ranks = mapping.iter().map(|at| Ok(rank_at(at)? as u32)).collect::<Result<_>>()?;
+        interface::of(Handle(ni)).set_map(Map::new(ranks, job_size));
+        Ok(())
+    })
 }
 
 /// # Safety
@@ -135,12 +155,14 @@ unsafe extern "C" fn PtlGetMap(
     actual_size: Out<ptl_size_t>,
 ) -> c_int {
     enter(|| {
-        let ranks = map_size(ni)?;
+        let interface = interface::of(Handle(ni));
+        let ranks = job_size(ni).map(|all| interface.mapped(Map::size).unwrap_or(all))?;
         if mapping.is_null() && size > 0 {
             return Err(Status::INVALID);
         }
         for rank in (0..ranks).take(size as usize) {
-            let place = execute(ni, Command::Locate(rank))?;
+            let in_job = required(interface.mapped(|map| map.in_job(rank)).unwrap_or(Some(rank)))?;
+            let place = execute(ni, Command::Locate(in_job))?;
             let phys = ptl_phys_t { nid: place as u32, pid: (place >> u32::BITS) as u32 };
             // SAFETY: `rank` is less than `size`.
             unsafe { mapping.add(rank as usize).write(ptl_process_t { phys }) };
@@ -162,6 +184,7 @@ extern "C" fn PtlGetUid(ni: ptl_handle_ni_t, uid: Out<ptl_uid_t>) -> c_int {
 
 fn get_id(ni: ptl_handle_ni_t, logical: bool, id: Out<ptl_process_t>) -> Result<()> {
     let Identity { nid, pid, rank, .. } = identity(ni)?;
+    let rank = interface::of(Handle(ni)).mapped(|map| map.in_program(rank)).unwrap_or(rank);
     // A rank shares its bytes with the node, and the rest is cleared so that ids can be compared as bytes.
     let phys = if logical { ptl_phys_t { nid: rank, pid: 0 } } else { ptl_phys_t { nid, pid } };
     required(id)?.write(ptl_process_t { phys });

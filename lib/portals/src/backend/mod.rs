@@ -15,6 +15,10 @@ pub trait Backend: Sync {
     fn wait(&self, watches: &[Watch], timeout: Option<Duration>) -> Result<()>;
     /// Whether a thread that waits should poll for a while first, which it should not if cores are short.
     fn should_spin(&self) -> bool;
+    /// Does what work the engine needs its callers for, and tells whether anything has arrived.
+    fn progress(&self) -> bool {
+        false
+    }
 }
 
 /// The way to an open interface. Commands take effect in the order given. Dropping it closes the interface.

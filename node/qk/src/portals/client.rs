@@ -8,10 +8,10 @@ use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, Ordering::*};
-use engine::{Event, Fault, Flavor, Host, Region, Ring};
+use engine::{Event, Fault, Flavor, Host, Region, Ring, Tally};
 use linux_abi::errno::Errno;
 use linux_abi::platform::{Access, BadAddress};
-use qk_abi::portals::EventRing;
+use qk_abi::portals::{CounterCell, EventRing};
 use spin::Mutex;
 use wire::Cores;
 use zerocopy::IntoBytes;
@@ -62,7 +62,7 @@ impl Client {
         result
     }
 
-    fn access(&self, work: impl FnOnce(&Space) -> Result<(), BadAddress>) -> Result<(), Fault> {
+    fn access<T>(&self, work: impl FnOnce(&Space) -> Result<T, BadAddress>) -> Result<T, Fault> {
         work(&*self.space.upgrade().ok_or(Fault)?).map_err(|BadAddress| Fault)
     }
 }
@@ -84,6 +84,15 @@ impl Host for Client {
         self.tables.upgrade().and_then(|tables| Some(tables.counter(address).ok()?.load(Acquire))).unwrap_or(0)
     }
 
+    fn show(&self, cell: u64, tally: Tally) {
+        let Some(tables) = self.tables.upgrade() else { return };
+        for (offset, value) in CounterCell::words(tally) {
+            if let Ok(word) = tables.counter(cell.wrapping_add(offset as u64)) {
+                word.store(value, Release);
+            }
+        }
+    }
+
     fn memory_is_low(&self) -> bool {
         memory::heap_is_low()
     }
@@ -100,7 +109,12 @@ impl engine::Process for Client {
     }
 
     fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
-        self.access(|space| space.copy_out(address, bytes))
+        let aligned = address.is_multiple_of(bytes.len() as u64);
+        self.access(|space| match (bytes.try_into(), bytes.try_into()) {
+            (Ok(word), _) if aligned => space.word(address).map(|at| at.store(u32::from_ne_bytes(word), Release)),
+            (_, Ok(word)) if aligned => space.counter(address).map(|at| at.store(u64::from_ne_bytes(word), Release)),
+            _ => space.copy_out(address, bytes),
+        })
     }
 
     fn copy(&self, from: Region, to: &Self, address: u64) -> Result<(), Fault> {
@@ -113,6 +127,12 @@ impl engine::Process for Client {
                 done += frames.copy_to(target.frames(address.wrapping_add(done), left, Access::WRITE)?) as u64;
             }
             Ok(())
+        })
+    }
+
+    fn compare_exchange(&self, address: u64, old: u64, new: u64) -> Result<u64, Fault> {
+        self.access(|space| {
+            Ok(space.counter(address)?.compare_exchange(old, new, SeqCst, SeqCst).unwrap_or_else(|found| found))
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::matching::Farewell;
 use super::{Host, Interface};
-use crate::{ANY, Entry, EntryOptions, Error, Event, EventKind, Failure, Handle, List, ProcessId};
+use crate::{ANY, Count, Entry, EntryOptions, Error, Event, EventKind, Failure, Handle, List, Memory, ProcessId};
 
 /// The options that only a match entry may have.
 const MATCHING_ONLY: EntryOptions = EntryOptions::MANAGE_LOCAL
@@ -10,46 +10,85 @@ const MATCHING_ONLY: EntryOptions = EntryOptions::MANAGE_LOCAL
     .union(EntryOptions::MAY_ALIGN)
     .union(EntryOptions::SKIP_UNEXPECTED);
 
+/// How many unexpected headers an entry has matched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Found {
+    Nothing,
+    Some,
+    /// They have used it up.
+    Enough,
+}
+
 impl<H: Host> Interface<H> {
-    /// `PtlMEAppend` and `PtlLEAppend`.
-    pub fn append(&mut self, list: List, entry: &Entry) -> Result<Handle, Error> {
-        let handle = self.hold(entry, list)?;
+    /// `PtlMEAppend` and `PtlLEAppend`. `memory` is what the entry's region describes.
+    pub fn append(&mut self, list: List, entry: &Entry, memory: Memory) -> Result<Handle, Error> {
+        self.hold(entry, memory, list).inspect(|handle| self.link(*handle))
+    }
+
+    /// Gives an entry that is held the unexpected headers that are its due, and links it unless they use it up.
+    pub(super) fn link(&mut self, handle: Handle) {
         let index = handle.index();
-        if list == List::Priority && self.claim_headers(index) {
-            self.lists.entries[index].farewell = Some(Farewell::AutoUnlink);
+        if self.lists.entries[index].list == List::Priority && self.claim_headers(index) == Found::Enough {
+            let posted = &mut self.lists.entries[index];
+            posted.farewell = Some(Farewell::AutoUnlink);
+            if !posted.has(EntryOptions::USE_ONCE) {
+                self.filled = Some(handle);
+            }
             self.settle(index);
         } else {
             self.lists.link(index);
             self.report_for(index, Event::new(EventKind::Link, 0));
         }
-        Ok(handle)
     }
 
-    /// `PtlMESearch` and `PtlLESearch`. Unless it is used up by a match, it ends with a [`Failure::NoMatch`] event.
-    pub fn search(&mut self, entry: &Entry, delete: bool) -> Result<(), Error> {
-        let index = self.hold(entry, List::Priority)?.index();
-        let used_up = if delete { self.claim_headers(index) } else { self.report_headers(index) };
-        self.lists.entries[index].farewell = (!used_up).then_some(Farewell::NoMatch);
+    /// `PtlMESearch` and `PtlLESearch`. One that finds nothing posts a [`Failure::NoMatch`] event. One that is not used
+    /// up by a match counts a failure, to mark its end.
+    pub fn search(&mut self, entry: &Entry, memory: Memory, delete: bool) -> Result<(), Error> {
+        let index = self.hold(entry, memory, List::Priority)?.index();
+        let found = if delete { self.claim_headers(index) } else { self.report_headers(index) };
+        self.lists.entries[index].farewell = match found {
+            Found::Nothing => Some(Farewell::NoMatch),
+            Found::Some => Some(Farewell::NoMore),
+            Found::Enough => None,
+        };
         self.settle(index);
         Ok(())
     }
 
-    /// `PtlMEUnlink` and `PtlLEUnlink`. An entry that a message has used up counts as in use: its events are coming.
+    /// `PtlMEUnlink` and `PtlLEUnlink`. It takes effect at once, and is [`Error::Busy`] until the requests under way
+    /// are finished. An entry that a message has used up counts as in use: its events are coming.
     pub fn unlink(&mut self, handle: Handle) -> Result<(), Error> {
-        match self.lists.entries.get(handle) {
-            Some(posted) if posted.is_linked() && posted.busy == 0 && posted.headers == 0 => {
-                self.portal(posted.entry.portal)?.entries -= 1;
-                self.lists.unlink(handle.index());
-                self.lists.entries.remove(handle);
+        let expired = self.lists.entries.has_expired(handle);
+        // The reference implementation links such an entry after all, so its programs unlink it.
+        if expired && self.filled.take_if(|filled| *filled == handle).is_some() {
+            return Ok(());
+        }
+        let posted = self.lists.entries.get_mut(handle).ok_or(if expired { Error::InUse } else { Error::Invalid })?;
+        if posted.is_linked() && posted.headers == 0 {
+            posted.farewell = Some(Farewell::Withdrawn);
+            self.lists.unlink(handle.index());
+        }
+        match &self.lists.entries[handle.index()] {
+            posted if posted.farewell != Some(Farewell::Withdrawn) => Err(Error::InUse),
+            posted if posted.busy > 0 => Err(Error::Busy),
+            _ => {
+                self.discard(handle);
                 Ok(())
             }
-            None if !self.lists.entries.has_expired(handle) => Err(Error::Invalid),
-            _ => Err(Error::InUse),
+        }
+    }
+
+    /// Forgets an entry that is on no list, without a word.
+    pub(super) fn discard(&mut self, handle: Handle) {
+        if let Some(posted) = self.lists.entries.remove(handle)
+            && let Ok(portal) = self.portal(posted.entry.portal)
+        {
+            portal.entries -= 1;
         }
     }
 
     /// Checks `entry` and stores it, on no list yet. A list entry becomes a match entry that matches everything.
-    fn hold(&mut self, entry: &Entry, list: List) -> Result<Handle, Error> {
+    pub(super) fn hold(&mut self, entry: &Entry, memory: Memory, list: List) -> Result<Handle, Error> {
         let mut entry = *entry;
         let mut allowed = EntryOptions::all();
         if !self.flavor.is_matching() {
@@ -62,27 +101,29 @@ impl<H: Host> Interface<H> {
             return Err(Error::Invalid);
         }
         self.portal(entry.portal)?;
-        let handle = self.lists.insert(&*self.host, entry, list)?;
+        self.check_counter(entry.counter)?;
+        let handle = self.lists.insert(&*self.host, entry, memory, list)?;
         self.portal(entry.portal)?.entries += 1;
         Ok(handle)
     }
 
-    /// Reports the headers that the entry at `index` matches, and tells whether that used it up.
-    fn report_headers(&mut self, index: u32) -> bool {
+    /// Reports the headers that the entry at `index` matches.
+    fn report_headers(&mut self, index: u32) -> Found {
         let mut last = None;
         while let Some(header) = self.unexpected.find(&self.lists.entries[index].entry, last) {
             self.report_for(index, Event { kind: EventKind::Search, ..self.unexpected.headers[header].event });
             if self.lists.entries[index].has(EntryOptions::USE_ONCE) {
-                return true;
+                return Found::Enough;
             }
             last = Some(header);
         }
-        false
+        if last.is_some() { Found::Some } else { Found::Nothing }
     }
 
-    /// Gives the entry at `index` the headers that it matches, and tells whether that used it up.
-    fn claim_headers(&mut self, index: u32) -> bool {
+    /// Gives the entry at `index` the headers that it matches.
+    fn claim_headers(&mut self, index: u32) -> Found {
         let mut found = self.unexpected.find(&self.lists.entries[index].entry, None);
+        let short_of_enough = if found.is_some() { Found::Some } else { Found::Nothing };
         while let Some(header) = found {
             let (posted, remembered) = (&mut self.lists.entries[index], &mut self.unexpected.headers[header]);
             let skips = posted.entry.options.contains(EntryOptions::MANAGE_LOCAL | EntryOptions::SKIP_UNEXPECTED);
@@ -102,10 +143,10 @@ impl<H: Host> Interface<H> {
                 self.settle(owner);
             }
             if used_up {
-                return true;
+                return Found::Enough;
             }
         }
-        false
+        short_of_enough
     }
 
     /// Reports a header to the entry that claimed it, and forgets it. Returns the overflow entry that has its data.
@@ -120,16 +161,17 @@ impl<H: Host> Interface<H> {
     /// Posts the last events of an entry that is off its list, and forgets it, as far as what still uses it allows.
     pub(super) fn settle(&mut self, index: u32) {
         let posted = &mut self.lists.entries[index];
-        if posted.is_linked() || posted.busy > 0 {
+        // Whoever has withdrawn an entry comes back for it.
+        if posted.is_linked() || posted.busy > 0 || posted.farewell == Some(Farewell::Withdrawn) {
             return;
         }
         let (list, portal, headers) = (posted.list, posted.entry.portal, posted.headers);
+        let no_match = Event { failure: Failure::NoMatch, ..Event::new(EventKind::Search, 0) };
         match posted.farewell.take() {
             Some(Farewell::AutoUnlink) => self.report_for(index, Event::new(EventKind::AutoUnlink, 0)),
-            Some(Farewell::NoMatch) => {
-                self.report_for(index, Event { failure: Failure::NoMatch, ..Event::new(EventKind::Search, 0) });
-            }
-            None => {}
+            Some(Farewell::NoMatch) => self.report_for(index, no_match),
+            Some(Farewell::NoMore) => self.count_for(index, &no_match),
+            Some(Farewell::Withdrawn) | None => {}
         }
         if headers == 0 {
             if list == List::Overflow {
@@ -142,19 +184,34 @@ impl<H: Host> Interface<H> {
         }
     }
 
-    /// Posts `event` on behalf of the entry at `index`, unless its options say not to.
+    /// Posts and then counts `event` on behalf of the entry at `index`, as its options say.
     pub(super) fn report_for(&mut self, index: u32, event: Event) {
+        use EventKind::*;
         let posted = &self.lists.entries[index];
         let success =
             if event.failure == Failure::None { EntryOptions::NO_SUCCESS_EVENT } else { EntryOptions::empty() };
         let silenced_by = match event.kind {
-            EventKind::Link => EntryOptions::NO_LINK_EVENT,
-            EventKind::AutoUnlink | EventKind::AutoFree => EntryOptions::NO_UNLINK_EVENT,
-            EventKind::PutOverflow | EventKind::GetOverflow => EntryOptions::NO_OVERFLOW_EVENT | success,
+            Link => EntryOptions::NO_LINK_EVENT,
+            AutoUnlink | AutoFree => EntryOptions::NO_UNLINK_EVENT,
+            PutOverflow | GetOverflow | AtomicOverflow | FetchOverflow => EntryOptions::NO_OVERFLOW_EVENT | success,
             _ => EntryOptions::NO_COMM_EVENT | success,
         };
         if !posted.has(silenced_by) {
             self.report(&Event { user: posted.entry.user, portal: posted.entry.portal, ..event });
+        }
+        self.count_for(index, &event);
+    }
+
+    fn count_for(&mut self, index: u32, event: &Event) {
+        use EventKind::*;
+        let counted_by = match event.kind {
+            Put | Get | Atomic | Fetch => EntryOptions::COUNT_COMM,
+            PutOverflow | GetOverflow | AtomicOverflow | FetchOverflow | Search => EntryOptions::COUNT_OVERFLOW,
+            _ => return,
+        };
+        let posted = &self.lists.entries[index];
+        if posted.has(counted_by) {
+            self.add(posted.entry.counter, Count::of(event, posted.has(EntryOptions::COUNT_BYTES)));
         }
     }
 }

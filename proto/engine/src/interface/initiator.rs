@@ -1,9 +1,11 @@
-//! Memory descriptors, and the puts and gets that are under way from them (sections 3.10 and 3.15).
+//! Memory descriptors, and the requests that are under way from them (sections 3.10 and 3.15).
 
 use super::{Host, Interface};
-use crate::window::Credit;
+use crate::atomic::WIDEST;
+use crate::window::{Credit, Windows};
 use crate::{
-    Descriptor, DescriptorOptions, Error, Event, EventKind, Failure, Handle, Kind, List, Region, Transfer, limits,
+    Ack, Count, Descriptor, DescriptorOptions, Error, Event, EventKind, Failure, Handle, Header, Kind, List, Memory,
+    Transfer, Verb, limits,
 };
 use alloc::vec::Vec;
 use wire::Nid;
@@ -27,34 +29,62 @@ impl From<Failure> for Outcome {
     }
 }
 
-/// A put or get under way. It keeps what it needs of its descriptor, which may be released meanwhile.
-pub struct Operation {
-    kind: Kind,
-    buffer: Descriptor,
+/// A descriptor, or the part of one that a request uses. The descriptor may be released meanwhile.
+#[derive(Clone)]
+pub struct Buffer {
+    pub memory: Memory,
+    pub options: DescriptorOptions,
+    queue: Handle,
+    counter: Handle,
+}
+
+impl Buffer {
+    /// Whether the process hears that it has been sent.
+    pub fn reports_sending(&self) -> bool {
+        let silenced = self.options.intersects(DescriptorOptions::NO_SEND_EVENT | DescriptorOptions::NO_SUCCESS_EVENT);
+        self.queue != Handle::NO_QUEUE && !silenced || self.options.contains(DescriptorOptions::COUNT_SEND)
+    }
+}
+
+/// A request that has been found valid.
+pub struct Order {
+    /// All of it but the operation's name.
+    pub header: Header,
+    /// The link's name for its target, unless the link is not needed.
+    pub node: Option<Nid>,
+    /// The data that it carries.
+    pub source: Option<Buffer>,
+    /// Where the data of its reply goes.
+    pub sink: Option<Buffer>,
+    pub operand: [u8; WIDEST],
+    ack: Ack,
     user: u64,
-    node: Nid,
-    stage: Stage,
+}
+
+/// A request under way.
+pub struct Operation {
+    /// Its data, until that has been reported as sent.
+    source: Option<Buffer>,
+    /// The response that it awaits, and the buffer for which that is reported.
+    response: Option<(Kind, Buffer)>,
+    ack: Ack,
+    user: u64,
+    node: Option<Nid>,
+    /// The response is being received, and whoever does that ends the operation.
+    receiving: bool,
     _credit: Option<Credit>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    /// A put whose buffer is still needed.
-    Sending,
-    /// The response has not begun to arrive.
-    Waiting,
-    /// The response is being received, and whoever does that ends the operation.
-    Receiving,
-}
-
 impl<H: Host> Interface<H> {
-    /// `PtlMDBind`.
-    pub fn bind(&mut self, descriptor: &Descriptor) -> Result<Handle, Error> {
-        self.queues.check(descriptor.queue)?;
-        if !DescriptorOptions::all().contains(descriptor.options) {
+    /// `PtlMDBind`. `memory` is what the descriptor's region describes.
+    pub fn bind(&mut self, descriptor: &Descriptor, memory: Memory) -> Result<Handle, Error> {
+        let Descriptor { queue, counter, options, .. } = *descriptor;
+        self.queues.check(queue)?;
+        self.check_counter(counter)?;
+        if !DescriptorOptions::all().contains(options) {
             return Err(Error::Invalid);
         }
-        self.descriptors.insert(&*self.host, *descriptor)
+        self.descriptors.insert(&*self.host, Buffer { memory, options, queue, counter })
     }
 
     /// `PtlMDRelease`.
@@ -62,93 +92,134 @@ impl<H: Host> Interface<H> {
         self.descriptors.remove(descriptor).map(drop).ok_or(Error::Invalid)
     }
 
-    /// Starts a request to a process of `node`. Returns its name, and its descriptor cut down to its buffer.
-    pub(crate) fn begin(
-        &mut self,
-        kind: Kind,
+    /// Checks a request to a process of `node`, which `header` describes, and finds its buffers.
+    #[inline]
+    pub(crate) fn prepare(
+        &self,
+        verb: &Verb,
         transfer: &Transfer,
-        node: Nid,
-        credit: Option<Credit>,
-    ) -> Result<(Handle, Descriptor), Error> {
-        let descriptor = self.descriptors.get(transfer.descriptor).ok_or(Error::Invalid)?;
-        let region = descriptor.region.part(transfer.local_offset, transfer.length);
-        if region.length < transfer.length || transfer.length > limits::MESSAGE || transfer.portal >= limits::PORTALS {
+        header: Header,
+        node: Option<Nid>,
+    ) -> Result<Order, Error> {
+        if !header.is_valid() || transfer.portal >= limits::PORTALS {
             return Err(Error::Invalid);
         }
-        // Messages take memory until they have arrived, so while it is short they go one at a time.
-        let can_wait = !self.operations.is_empty();
-        if can_wait && self.host.memory_is_low() {
-            return Err(Error::Busy);
-        }
-        let buffer = Descriptor { region, ..*descriptor };
-        let stage = if kind == Kind::Get { Stage::Waiting } else { Stage::Sending };
-        let operation = Operation { kind, buffer, user: transfer.user, node, stage, _credit: credit };
-        let handle = self.operations.insert(&*self.host, operation);
-        Ok((handle.map_err(|error| if can_wait { Error::Busy } else { error })?, buffer))
+        let part = |descriptor, offset| {
+            let whole = self.descriptors.get(descriptor).ok_or(Error::Invalid)?;
+            let buffer = Buffer { memory: whole.memory.part(offset, transfer.length), ..*whole };
+            if buffer.memory.length() == transfer.length { Ok(Some(buffer)) } else { Err(Error::Invalid) }
+        };
+        let own = part(transfer.descriptor, transfer.local_offset)?;
+        let (source, sink, ack, operand) = match *verb {
+            Verb::Put(ack) | Verb::Atomic(ack, _) => (own, None, ack, [0; WIDEST]),
+            Verb::Get => (None, own, Ack::Full, [0; WIDEST]),
+            Verb::Fetch(fetch) => (own, part(fetch.descriptor, fetch.offset)?, Ack::Full, fetch.operand),
+        };
+        Ok(Order { header, node, source, sink, operand, ack, user: transfer.user })
     }
 
-    /// Makes sure that one operation can always start, however short memory becomes.
+    /// Starts a request, and returns its name.
+    #[inline]
+    pub(crate) fn begin(&mut self, order: &Order, windows: &Windows) -> Result<Handle, Error> {
+        // Messages take memory until they have arrived, so while it is short they go one at a time.
+        if !self.operations.is_empty() && (self.host.memory_is_low() || self.reserve_operation().is_err()) {
+            return Err(Error::Busy);
+        }
+        let credit = match order.node.zip(order.header.weight()) {
+            Some((node, weight)) => Some(windows.take(node, weight).ok_or(Error::Busy)?),
+            None => None,
+        };
+        let Order { ref header, node, ref source, ref sink, ack, user, .. } = *order;
+        let response = header.kind.response().and_then(|kind| Some((kind, sink.as_ref().or(source.as_ref())?.clone())));
+        let operation =
+            Operation { source: source.clone(), response, ack, user, node, receiving: false, _credit: credit };
+        self.operations.insert(&*self.host, operation)
+    }
+
+    /// Makes sure that one more operation can start, however short memory becomes.
     pub(crate) fn reserve_operation(&mut self) -> Result<(), Error> {
         self.operations.reserve(&*self.host).map(drop)
     }
 
     /// The request has reached its target's node, or never will.
     pub(crate) fn sent(&mut self, handle: Handle, failure: Failure) {
-        let Some(operation) = self.operations.get_mut(handle) else { return };
-        if operation.kind == Kind::Put || failure != Failure::None && operation.stage != Stage::Receiving {
+        let Some(operation) = self.operations.get_mut(handle).filter(|operation| !operation.receiving) else { return };
+        if operation.response.is_none() || failure != Failure::None {
             self.end(handle, failure, failure.into());
-        } else if operation.stage == Stage::Sending {
-            operation.stage = Stage::Waiting;
-            let (buffer, user) = (operation.buffer, operation.user);
-            self.report_send(&buffer, user, failure);
+        } else {
+            self.release_source(handle);
+        }
+    }
+
+    /// The request no longer needs the process's copy of its data.
+    pub(crate) fn release_source(&mut self, handle: Handle) {
+        if let Some((source, user)) = self.operations.get_mut(handle).and_then(|op| Some((op.source.take()?, op.user)))
+        {
+            self.report_send(&source, user, Failure::None);
         }
     }
 
     /// A response of `kind` has begun to arrive from `node`. If it is awaited, returns where its data goes, and the
     /// caller must then `end` the operation.
-    pub(crate) fn responding(&mut self, handle: Handle, kind: Kind, node: Nid) -> Option<Region> {
-        let operation = self.operations.get(handle)?;
-        if operation.kind.response() != Some(kind) || operation.node != node || operation.stage == Stage::Receiving {
-            return None;
-        }
-        // An acknowledgement can overtake the link's own, and shows just as well that the buffer is free.
-        self.sent(handle, Failure::None);
-        let operation = self.operations.get_mut(handle)?;
-        operation.stage = Stage::Receiving;
-        Some(operation.buffer.region)
+    pub(crate) fn responding(&mut self, handle: Handle, kind: Kind, node: Nid) -> Option<Memory> {
+        let operation = self.operations.get(handle).filter(|op| op.node == Some(node) && !op.receiving)?;
+        let memory = operation.response.as_ref().filter(|(awaited, _)| *awaited == kind)?.1.memory.clone();
+        // A response can overtake the link's acknowledgement, and shows just as well that the buffer is free.
+        self.release_source(handle);
+        self.operations.get_mut(handle)?.receiving = true;
+        Some(memory)
     }
 
-    /// Posts the events that an operation still owes, and forgets it. `sending` is how reading a put's buffer ended.
+    /// Posts the events that an operation still owes, and forgets it. `sending` is how reading its data ended.
     pub(crate) fn end(&mut self, handle: Handle, sending: Failure, outcome: Outcome) {
-        let Some(Operation { kind, buffer, user, stage, .. }) = self.operations.remove(handle) else { return };
-        if stage == Stage::Sending {
-            self.report_send(&buffer, user, sending);
+        let Some(Operation { source, response, ack, user, .. }) = self.operations.remove(handle) else { return };
+        self.agenda.retry();
+        if let Some(source) = source {
+            self.report_send(&source, user, sending);
         }
-        if let Some(response) = kind.response() {
-            let kind = if response == Kind::Ack { EventKind::Ack } else { EventKind::Reply };
-            let Outcome { failure, list, offset, moved } = outcome;
-            self.report_to(&buffer, &Event { failure, list, offset, moved, ..Event::new(kind, user) });
+        let Some((response, mut buffer)) = response else { return };
+        let (kind, counted_by) = match response {
+            Kind::Ack => (EventKind::Ack, DescriptorOptions::COUNT_ACK),
+            _ => (EventKind::Reply, DescriptorOptions::COUNT_REPLY),
+        };
+        if ack != Ack::Full {
+            buffer.queue = Handle::NO_QUEUE;
         }
+        if ack == Ack::Completed {
+            buffer.options -= DescriptorOptions::COUNT_BYTES;
+        }
+        let Outcome { failure, list, offset, moved } = outcome;
+        let event = Event { failure, list, offset, moved, ..Event::new(kind, user) };
+        self.report_to(&buffer, &event, DescriptorOptions::empty(), counted_by);
     }
 
     /// Fails the operations whose target is on `node`.
     pub(crate) fn node_lost(&mut self, node: Nid) {
-        let lost = self.operations.iter().filter(|(_, op)| op.node == node && op.stage != Stage::Receiving);
+        let lost = self.operations.iter().filter(|(_, operation)| operation.node == Some(node));
         for handle in lost.map(|(handle, _)| handle).collect::<Vec<_>>() {
             self.sent(handle, Failure::Undeliverable);
         }
     }
 
-    fn report_send(&mut self, buffer: &Descriptor, user: u64, failure: Failure) {
-        if failure != Failure::None || !buffer.options.contains(DescriptorOptions::NO_SEND_EVENT) {
-            let event = Event { failure, moved: buffer.region.length, ..Event::new(EventKind::Send, user) };
-            self.report_to(buffer, &event);
-        }
+    fn report_send(&mut self, buffer: &Buffer, user: u64, failure: Failure) {
+        let event = Event { failure, moved: buffer.memory.length(), ..Event::new(EventKind::Send, user) };
+        self.report_to(buffer, &event, DescriptorOptions::NO_SEND_EVENT, DescriptorOptions::COUNT_SEND);
     }
 
-    fn report_to(&mut self, buffer: &Descriptor, event: &Event) {
-        if event.failure != Failure::None || !buffer.options.contains(DescriptorOptions::NO_SUCCESS_EVENT) {
+    /// Posts and then counts `event`, as the buffer's options say. No option silences a failure.
+    fn report_to(
+        &mut self,
+        buffer: &Buffer,
+        event: &Event,
+        silenced_by: DescriptorOptions,
+        counted_by: DescriptorOptions,
+    ) {
+        let has = |options| buffer.options.intersects(options);
+        if event.failure != Failure::None || !has(silenced_by | DescriptorOptions::NO_SUCCESS_EVENT) {
             self.queues.post(&*self.host, buffer.queue, event);
+        }
+        if has(counted_by) {
+            self.add(buffer.counter, Count::of(event, has(DescriptorOptions::COUNT_BYTES)));
         }
     }
 }

@@ -5,8 +5,10 @@
 
 use super::{Host, Request};
 use crate::chains::Chains;
+use crate::memory::Vector;
 use crate::slab::Slab;
-use crate::{ANY, Class, Entry, EntryOptions, Error, Event, Flavor, Handle, List, ProcessId, limits};
+use crate::{ANY, Class, Entry, EntryOptions, Error, Event, Flavor, Handle, List, Memory, ProcessId, limits};
+use alloc::sync::Arc;
 
 /// What all members of a chain have in common.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,7 +51,9 @@ fn matches(entry: &Entry, bits: u64, source: ProcessId) -> bool {
 
 /// An entry that the interface holds: on its list, or off it and waiting for what still uses it.
 pub struct Posted {
+    /// Its region is that of its [`Memory`].
     pub entry: Entry,
+    vector: Option<Arc<Vector>>,
     pub list: List,
     /// Its place in its list, while it is on it.
     order: Option<u64>,
@@ -64,10 +68,15 @@ pub struct Posted {
 }
 
 /// The last but one event of an overflow entry, and the last of any other.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Farewell {
     AutoUnlink,
+    /// A search has found nothing.
     NoMatch,
+    /// A search has found all that there is. That is counted, but not posted.
+    NoMore,
+    /// Its process has unlinked it, and hears no more of it.
+    Withdrawn,
 }
 
 impl Posted {
@@ -77,6 +86,11 @@ impl Posted {
 
     pub fn is_linked(&self) -> bool {
         self.order.is_some()
+    }
+
+    /// As much of `length` bytes at `offset` as lies inside.
+    pub fn part(&self, offset: u64, length: u64) -> Memory {
+        Memory { region: self.entry.region.part(offset, length), vector: self.vector.clone() }
     }
 
     /// Where in the entry `request` goes.
@@ -121,9 +135,10 @@ impl Lists {
     }
 
     /// Holds `entry`, and makes room to link it.
-    pub fn insert(&mut self, host: &impl Host, entry: Entry, list: List) -> Result<Handle, Error> {
+    pub fn insert(&mut self, host: &impl Host, entry: Entry, memory: Memory, list: List) -> Result<Handle, Error> {
         self.chains.reserve(self.entries.reserve(host)?)?;
-        let posted = Posted { entry, list, order: None, next_offset: 0, busy: 0, headers: 0, farewell: None };
+        let (entry, vector) = (Entry { region: memory.region, ..entry }, memory.vector);
+        let posted = Posted { entry, vector, list, order: None, next_offset: 0, busy: 0, headers: 0, farewell: None };
         self.entries.insert(host, posted)
     }
 

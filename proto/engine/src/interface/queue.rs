@@ -55,6 +55,10 @@ impl Queues {
         if queue == Handle::NO_QUEUE || self.0.get(queue).is_some() { Ok(()) } else { Err(Error::Invalid) }
     }
 
+    pub fn written(&self, queue: Handle) -> Option<u64> {
+        self.0.get(queue).map(|queue| queue.written)
+    }
+
     pub fn post(&mut self, host: &impl Host, queue: Handle, event: &Event) {
         if let Some(queue) = self.0.get_mut(queue) {
             host.post(queue.ring, queue.written, event);
@@ -92,10 +96,5 @@ impl<H: Host> Interface<H> {
     /// `PtlEQFree`. The ring is not touched again.
     pub fn free_queue(&mut self, queue: Handle) -> Result<(), Error> {
         self.queues.0.remove(queue).map(drop).ok_or(Error::Invalid)
-    }
-
-    /// How many events have ever been posted to `queue`.
-    pub fn written(&self, queue: Handle) -> Result<u64, Error> {
-        self.queues.0.get(queue).map(|queue| queue.written).ok_or(Error::Invalid)
     }
 }

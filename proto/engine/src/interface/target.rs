@@ -2,13 +2,48 @@
 
 use super::matching::Farewell;
 use super::{Host, Interface, Outcome};
-use crate::{ANY, EntryOptions, Event, EventKind, Failure, Handle, List, ProcessId, Region, Register};
+use crate::{ANY, Atomic, EntryOptions, Event, EventKind, Failure, Handle, List, Memory, ProcessId, Register};
+use zerocopy::FromZeros;
 
-/// A put or get, as its target sees it.
+/// What a request does to its entry's memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Writes it.
+    Put,
+    /// Reads it.
+    Get,
+    /// Changes it.
+    Atomic(Atomic),
+    /// Reads and changes it.
+    Fetch(Atomic),
+}
+
+impl Access {
+    /// What the entry must allow.
+    fn needs(self) -> EntryOptions {
+        match self {
+            Self::Put | Self::Atomic(_) => EntryOptions::PUT,
+            Self::Get => EntryOptions::GET,
+            Self::Fetch(_) => EntryOptions::PUT | EntryOptions::GET,
+        }
+    }
+
+    /// Its own event, the one that its unexpected header becomes, and its operation.
+    fn events(self) -> (EventKind, EventKind, Option<Atomic>) {
+        match self {
+            Self::Put => (EventKind::Put, EventKind::PutOverflow, None),
+            Self::Get => (EventKind::Get, EventKind::GetOverflow, None),
+            Self::Atomic(atomic) => (EventKind::Atomic, EventKind::AtomicOverflow, Some(atomic)),
+            Self::Fetch(atomic) => (EventKind::Fetch, EventKind::FetchOverflow, Some(atomic)),
+        }
+    }
+}
+
+/// A request, as its target sees it.
 #[derive(Debug, Clone, Copy)]
 pub struct Request {
-    /// Whether it reads the target's memory.
-    pub is_get: bool,
+    /// What it does.
+    pub access: Access,
     /// The portal.
     pub portal: u32,
     /// Who sent it, as the system stamped it.
@@ -30,6 +65,7 @@ pub struct Request {
 #[must_use]
 pub struct Delivery {
     event: Event,
+    memory: Memory,
     /// Where in the entry the data begins.
     offset: u64,
     entry: u32,
@@ -40,8 +76,8 @@ pub struct Delivery {
 
 impl Delivery {
     /// The memory to write or read. It is shorter than the request if that was truncated.
-    pub fn region(&self) -> Region {
-        Region { start: self.event.start, length: self.event.moved }
+    pub fn memory(&self) -> &Memory {
+        &self.memory
     }
 
     /// What to tell the initiator, if moving the data ends in `failure`.
@@ -86,6 +122,7 @@ impl<H: Host> Interface<H> {
             portal.busy -= 1;
         }
         self.announce_if_disabled(event.portal);
+        self.agenda.retry();
     }
 
     fn admit(&mut self, request: &Request) -> Result<Delivery, Failure> {
@@ -102,7 +139,7 @@ impl<H: Host> Interface<H> {
         if posted.entry.uid != ANY && posted.entry.uid != request.uid {
             return Err(Failure::Permission);
         }
-        if !posted.has(if request.is_get { EntryOptions::GET } else { EntryOptions::PUT }) {
+        if !options.contains(request.access.needs()) {
             return Err(Failure::Operation);
         }
         let remember = posted.list == List::Overflow && !posted.has(EntryOptions::NO_UNEXPECTED_HEADER);
@@ -117,22 +154,24 @@ impl<H: Host> Interface<H> {
     fn consume(&mut self, index: u32, request: &Request, remember: bool, reserved: Handle) -> Delivery {
         let posted = &mut self.lists.entries[index];
         let offset = posted.offset_for(request);
-        let region = posted.entry.region.part(offset, request.length);
-        let (kind, overflow) = match request.is_get {
-            true => (EventKind::Get, EventKind::GetOverflow),
-            false => (EventKind::Put, EventKind::PutOverflow),
-        };
+        let (kind, overflow, atomic) = request.access.events();
+        let mut memory = posted.part(offset, request.length);
+        if let Some(atomic) = atomic {
+            // Truncation leaves whole elements.
+            memory = memory.part(0, memory.length() - memory.length() % atomic.datatype.size() as u64);
+        }
         let event = Event {
-            start: region.start,
+            start: memory.run(0).start,
             data: request.data,
             match_bits: request.match_bits,
             requested: request.length,
-            moved: region.length,
+            moved: memory.length(),
             offset: request.offset,
             initiator: request.initiator,
             uid: request.uid,
             portal: request.portal,
             list: posted.list,
+            atomic: atomic.unwrap_or_else(Atomic::new_zeroed),
             ..Event::new(kind, 0)
         };
         let header = if remember {
@@ -142,7 +181,7 @@ impl<H: Host> Interface<H> {
         };
         posted.headers += u32::from(header.is_some());
         posted.busy += 1;
-        posted.advance(region.length);
+        posted.advance(memory.length());
         if posted.is_used_up() {
             posted.farewell = Some(Farewell::AutoUnlink);
             self.lists.unlink(index);
@@ -150,7 +189,7 @@ impl<H: Host> Interface<H> {
         if let Ok(portal) = self.portal(request.portal) {
             portal.busy += 1;
         }
-        Delivery { event, offset, entry: index, header, reserved }
+        Delivery { event, memory, offset, entry: index, header, reserved }
     }
 
     /// Refuses a request for want of an entry, a header or room for events. `options` are its entry's, if it has one.

@@ -1,11 +1,11 @@
-//! A job's interfaces on this node, and the commands that its processes give them.
+//! A job's interfaces on this node.
 
 use super::receive::Arrivals;
 use super::{Network, Process, Uplink};
 use crate::window::Windows;
-use crate::{Command, Delivery, Error, Failure, Flavor, Handle, Interface, Kind, Pid, ProcessId, Request};
+use crate::{Delivery, Error, Failure, Flavor, Handle, Interface, Pid, ProcessId, Request};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use spin::Mutex;
 use wire::ending::{Flow, Traffic};
 use wire::{Nid, NodeRanks, Rank, RankMap};
@@ -35,6 +35,10 @@ impl Meter {
 #[repr(align(64))]
 pub(super) struct Seat<P> {
     interfaces: [Mutex<Option<Box<Interface<P>>>>; Flavor::ALL.len()],
+    /// Which of them may have triggered operations that are due.
+    pub(super) due: [AtomicBool; Flavor::ALL.len()],
+    /// Held while an element is changed that no instruction can change at once.
+    pub(super) wide_elements: Mutex<()>,
     generation: AtomicU32,
     ended: AtomicBool,
     pub(super) sent: Meter,
@@ -49,6 +53,13 @@ pub(super) struct Port<P> {
     pub(super) process: Arc<P>,
 }
 
+/// What the link's peers are.
+#[derive(Clone, Copy)]
+pub(super) enum Peers {
+    Nodes,
+    Ranks,
+}
+
 /// A job's part of a node.
 pub struct Job<P, N> {
     pub(super) uplink: Arc<Uplink<N>>,
@@ -56,16 +67,24 @@ pub struct Job<P, N> {
     pub(super) uid: u32,
     pub(super) windows: Windows,
     pub(super) arrivals: Arrivals<P>,
-    map: RankMap,
+    /// Whether any seat may have triggered operations that are due.
+    pub(super) due: AtomicBool,
+    pub(super) map: RankMap,
+    peers: Peers,
     here: NodeRanks,
     seats: Vec<Seat<P>>,
 }
 
 impl<P: Process, N: Network> Job<P, N> {
-    pub(super) fn new(uplink: Arc<Uplink<N>>, token: u64, uid: u32, map: RankMap) -> Option<Self> {
-        let here = map.node(uplink.nid)?;
+    pub(super) fn new(uplink: Arc<Uplink<N>>, token: u64, uid: u32, map: RankMap, peers: Peers) -> Option<Self> {
+        let here = match peers {
+            Peers::Nodes => map.node(uplink.nid)?,
+            Peers::Ranks => map.node_of(Rank(uplink.nid.0))?,
+        };
         let seat = |_| Seat {
             interfaces: Default::default(),
+            due: Default::default(),
+            wide_elements: Mutex::new(()),
             generation: AtomicU32::new(0),
             ended: AtomicBool::new(false),
             sent: Meter::default(),
@@ -73,7 +92,8 @@ impl<P: Process, N: Network> Job<P, N> {
             local: Meter::default(),
         };
         let seats = (0..here.count).map(seat).collect();
-        Some(Self { uplink, token, uid, windows: Windows::new(), arrivals: Arrivals::default(), map, here, seats })
+        let (windows, arrivals, due) = (Windows::new(), Arrivals::default(), AtomicBool::new(false));
+        Some(Self { uplink, token, uid, windows, arrivals, due, map, peers, here, seats })
     }
 
     /// The node's part of the job.
@@ -91,7 +111,7 @@ impl<P: Process, N: Network> Job<P, N> {
         self.uid
     }
 
-    /// Sets the ranks' own flows in `traffic`. Puts, gets and replies count; acknowledgements do not.
+    /// Sets the ranks' own flows in `traffic`. Requests and replies count; acknowledgements do not.
     pub fn count_traffic(&self, traffic: &mut Traffic) {
         (traffic.sent, traffic.received, traffic.local) = Default::default();
         for seat in &self.seats {
@@ -128,59 +148,33 @@ impl<P: Process, N: Network> Job<P, N> {
     }
 
     /// Drops the interfaces at `pid`, whose process has gone.
-    pub fn abandon(&self, pid: Pid) {
+    pub fn abandon(self: &Arc<Self>, pid: Pid) {
         for slot in self.seat(pid).iter().flat_map(|seat| &seat.interfaces) {
             let abandoned = slot.lock().take();
             drop(abandoned);
         }
         self.wake_stalled();
+        self.fire();
     }
 
     /// Notes that `pid` will never have an interface again, so that requests for it fail for good.
-    pub fn rank_ended(&self, pid: Pid) {
+    pub fn rank_ended(self: &Arc<Self>, pid: Pid) {
         self.seat(pid).inspect(|seat| seat.ended.store(true, Relaxed));
         self.abandon(pid);
     }
 
-    /// Carries out a command of the process at `pid`. If it is [`Error::Busy`], the process will be woken to repeat it.
-    pub fn execute(self: &Arc<Self>, pid: Pid, flavor: Flavor, command: &Command) -> Result<u64, Error> {
-        let nothing = |()| 0;
-        let handle = |handle: Handle| handle.0;
-        match *command {
-            Command::Put(ref transfer) => self.transfer(pid, flavor, Kind::Put, transfer).map(nothing),
-            Command::AckedPut(ref transfer) => self.transfer(pid, flavor, Kind::AckedPut, transfer).map(nothing),
-            Command::Get(ref transfer) => self.transfer(pid, flavor, Kind::Get, transfer).map(nothing),
-            Command::AllocQueue { address, count } => {
-                self.change(pid, flavor, |i| i.alloc_queue(address, count)).map(handle)
-            }
-            Command::FreeQueue(queue) => self.change(pid, flavor, |i| i.free_queue(queue)).map(nothing),
-            Command::AllocPortal { index, options, queue } => {
-                self.change(pid, flavor, |i| i.alloc_portal(index, options, queue)).map(u64::from)
-            }
-            Command::FreePortal(index) => self.change(pid, flavor, |i| i.free_portal(index)).map(nothing),
-            Command::EnablePortal(index) => self.change(pid, flavor, |i| i.enable_portal(index)).map(nothing),
-            Command::DisablePortal(index) => self.change(pid, flavor, |i| i.disable_portal(index)).map(nothing),
-            Command::Bind(ref descriptor) => self.change(pid, flavor, |i| i.bind(descriptor)).map(handle),
-            Command::Release(descriptor) => self.change(pid, flavor, |i| i.release(descriptor)).map(nothing),
-            Command::Append(list, ref entry) => self.change(pid, flavor, |i| i.append(list, entry)).map(handle),
-            Command::Search(ref entry) => self.change(pid, flavor, |i| i.search(entry, false)).map(nothing),
-            Command::SearchAndDelete(ref entry) => self.change(pid, flavor, |i| i.search(entry, true)).map(nothing),
-            Command::Unlink(entry) => self.change(pid, flavor, |i| i.unlink(entry)).map(nothing),
-            Command::Status(register) => self.lock(pid, flavor, |i| i.status(register)).ok_or(Error::Invalid),
-            Command::Locate(rank) => {
-                let (nid, pid) = self.locate(Flavor::MatchingLogical, ProcessId::rank(rank))?;
-                Ok(u64::from(nid.0) | u64::from(pid.0) << u32::BITS)
-            }
-        }
-    }
-
-    /// How many events have ever been posted to a queue of the process at `pid`.
-    pub fn written(&self, pid: Pid, queue: Handle) -> Result<u64, Error> {
-        self.lock(pid, queue.flavor(), |interface| interface.written(queue)).ok_or(Error::Invalid)?
+    /// See [`Interface::written`]. A thread of the process at `pid` may sleep while this stays the same.
+    pub fn written(&self, pid: Pid, watched: Handle) -> Result<u64, Error> {
+        self.lock(pid, watched.flavor(), |interface| interface.written(watched)).ok_or(Error::Invalid)?
     }
 
     pub(super) fn pids(&self) -> impl Iterator<Item = Pid> + use<P, N> {
         (0..self.here.count).map(Pid)
+    }
+
+    /// Where there can be interfaces.
+    pub(super) fn ports(&self) -> impl Iterator<Item = (Pid, Flavor)> + use<P, N> {
+        self.pids().flat_map(|pid| Flavor::ALL.map(|flavor| (pid, flavor)))
     }
 
     pub(super) fn seat(&self, pid: Pid) -> Option<&Seat<P>> {
@@ -197,13 +191,37 @@ impl<P: Process, N: Network> Job<P, N> {
         place.ok_or(Error::Invalid)
     }
 
-    /// Runs `work` under the lock of an interface, if it is open.
+    /// The link's name for a process of the job.
+    pub(super) fn peer(&self, node: Nid, pid: Pid) -> Nid {
+        match self.peers {
+            Peers::Nodes => node,
+            Peers::Ranks => self.map.node(node).map_or(node, |node| Nid(node.first.0 + pid.0)),
+        }
+    }
+
+    /// The node of one of the link's peers.
+    pub(super) fn node_of(&self, peer: Nid) -> Nid {
+        match self.peers {
+            Peers::Nodes => peer,
+            Peers::Ranks => self.map.node_of(Rank(peer.0)).map_or(peer, |node| node.nid),
+        }
+    }
+
+    /// Runs `work` under the lock of an interface, if it is open. Whatever that makes due waits for `fire`.
     pub(super) fn lock<T>(&self, pid: Pid, flavor: Flavor, work: impl FnOnce(&mut Interface<P>) -> T) -> Option<T> {
-        self.seat(pid)?.interfaces[flavor as usize].lock().as_deref_mut().map(work)
+        let seat = self.seat(pid)?;
+        let mut slot = seat.interfaces[flavor as usize].lock();
+        let interface = slot.as_deref_mut()?;
+        let result = work(interface);
+        if interface.needs_attention() {
+            seat.due[flavor as usize].store(true, SeqCst);
+            self.due.store(true, SeqCst);
+        }
+        Some(result)
     }
 
     /// Runs a command that may post events for which other threads wait.
-    fn change<T>(
+    pub(super) fn change<T>(
         &self,
         pid: Pid,
         flavor: Flavor,
@@ -214,11 +232,12 @@ impl<P: Process, N: Network> Job<P, N> {
     }
 
     /// Runs `work`, which goes on with something that was begun at `port`, and wakes the process.
-    pub(super) fn resume(&self, port: &Port<P>, work: impl FnOnce(&mut Interface<P>)) {
-        self.lock(port.pid, port.flavor, |interface| {
+    pub(super) fn resume<T>(&self, port: &Port<P>, work: impl FnOnce(&mut Interface<P>) -> T) -> Option<T> {
+        let result = self.lock(port.pid, port.flavor, |interface| {
             Arc::ptr_eq(interface.host(), &port.process).then(|| work(interface))
         });
         port.process.wake();
+        result.flatten()
     }
 
     /// Finds the memory for a request.
@@ -238,18 +257,18 @@ impl<P: Process, N: Network> Job<P, N> {
 
     /// Runs `work` on every open interface, and wakes its process.
     pub(super) fn for_all(&self, work: impl Fn(&mut Interface<P>)) {
-        for slot in self.seats.iter().flat_map(|seat| &seat.interfaces) {
-            if let Some(interface) = slot.lock().as_deref_mut() {
+        for (pid, flavor) in self.ports() {
+            self.lock(pid, flavor, |interface| {
                 work(interface);
                 interface.host().wake();
-            }
+            });
         }
     }
 
     /// Follows the end of a remote operation: another rank may be waiting for its place in the window.
     pub(super) fn wake_stalled(&self) {
         if self.windows.take_stalled() {
-            self.for_all(|_| {});
+            self.for_all(Interface::retry_agenda);
         }
     }
 }

@@ -1,7 +1,10 @@
 //! The interfaces of one node, and the messages between them and the link.
 //!
 //! Each interface has a lock of its own. No two are ever held together, and none while data is copied or sent.
+//! Triggered operations are started by whichever core made them due, as the last thing before it leaves the engine.
 
+mod atomics;
+mod commands;
 mod job;
 mod outgoing;
 mod receive;
@@ -12,7 +15,9 @@ pub use job::Job;
 use crate::window::Allowance;
 use crate::{Failure, Host, Region};
 use alloc::sync::Arc;
+use job::Peers;
 use link::{Fragment, Message};
+use receive::Piece;
 use spin::RwLock;
 use wire::Nid;
 
@@ -26,18 +31,28 @@ pub trait Process: Host + Send + Sync + 'static {
     fn check(&self, region: Region, write: bool) -> Result<(), Fault>;
     /// Copies from its memory.
     fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Fault>;
-    /// Copies to its memory.
+    /// Copies to its memory. An aligned word of 4 or 8 bytes is stored once: the process may reset it as soon as it changes.
     fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Fault>;
     /// Copies from its memory to `to`'s, with no buffer between.
     fn copy(&self, from: Region, to: &Self, address: u64) -> Result<(), Fault>;
+    /// Stores `new` in the aligned word at `address` if that holds `old`, in one step. Returns what it held.
+    fn compare_exchange(&self, address: u64, old: u64, new: u64) -> Result<u64, Fault>;
     /// Wakes its threads that wait for an event, or to repeat a command that was busy.
     fn wake(&self);
 }
 
+/// A message whose data a network may take straight from the sender's memory.
+pub trait Parcel: Message {
+    /// As much of the payload from `offset` on as lies in one piece in the sender's memory, if any does.
+    fn place(&self, _offset: u64) -> Option<Region> {
+        None
+    }
+}
+
 /// The link's application channel.
 pub trait Network: Send + Sync + 'static {
-    /// Sends `message` after those before it, without waiting.
-    fn send(&self, to: Nid, message: impl Message + 'static);
+    /// Sends `message` after those before it, without waiting. It may be called from [`Message::done`].
+    fn send(&self, to: Nid, message: impl Parcel + 'static);
 }
 
 /// What outlasts a job.
@@ -70,7 +85,17 @@ impl<P: Process, N: Network> Node<P, N> {
 
     /// Starts to serve a job of user `uid`, unless `map` gives it no rank here.
     pub fn start_job(&self, token: u64, uid: u32, map: wire::RankMap) -> Option<Arc<Job<P, N>>> {
-        let job = Arc::new(Job::new(self.uplink.clone(), token, uid, map)?);
+        self.start(token, uid, map, Peers::Nodes)
+    }
+
+    /// Starts to serve one rank of a job. Here the link's peers are ranks: every [`Nid`] that passes between this and
+    /// its network, its own too, is the number of a rank. Processes still see the ids of real nodes.
+    pub fn start_rank(&self, token: u64, uid: u32, map: wire::RankMap) -> Option<Arc<Job<P, N>>> {
+        self.start(token, uid, map, Peers::Ranks)
+    }
+
+    fn start(&self, token: u64, uid: u32, map: wire::RankMap, peers: Peers) -> Option<Arc<Job<P, N>>> {
+        let job = Arc::new(Job::new(self.uplink.clone(), token, uid, map, peers)?);
         *self.tenant.write() = Tenant::Running(job.clone());
         Some(job)
     }
@@ -84,10 +109,28 @@ impl<P: Process, N: Network> Node<P, N> {
 
     /// Takes a piece of a message from the application channel. Pieces from different nodes may come at once.
     pub fn receive(&self, fragment: &Fragment<'_>) {
-        let Some(header) = receive::checked_header(fragment) else { return };
+        self.take(Piece { fragment, len: fragment.bytes.len() as u64, fetch: None });
+    }
+
+    /// Takes a piece of `len` bytes that are not in `fragment`, but where its [`Parcel`] says. `fetch` copies them, from
+    /// an offset in the piece to a region of the receiver's memory.
+    pub fn receive_by(
+        &self,
+        fragment: &Fragment<'_>,
+        len: u64,
+        fetch: &mut dyn FnMut(u64, Region) -> Result<(), Fault>,
+    ) {
+        self.take(Piece { fragment, len, fetch: Some(&mut |offset, region| fetch(offset, region)) });
+    }
+
+    fn take(&self, mut piece: Piece<'_>) {
+        let Some(header) = piece.checked_header() else { return };
         match self.job(Some(header.token.get())) {
-            Ok(job) => job.receive(&header, fragment),
-            Err(failure) => self.uplink.refuse(&header, fragment, failure),
+            Ok(job) => {
+                job.receive(&header, &mut piece);
+                job.fire();
+            }
+            Err(failure) => self.uplink.refuse(&header, &piece, failure),
         }
     }
 
@@ -95,6 +138,7 @@ impl<P: Process, N: Network> Node<P, N> {
     pub fn node_lost(&self, node: Nid) {
         if let Ok(job) = self.job(None) {
             job.node_lost(node);
+            job.fire();
         }
     }
 

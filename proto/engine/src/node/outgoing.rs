@@ -4,9 +4,9 @@
 //! says whether all of it could be read, and a receiver never takes filler for data.
 
 use super::job::Port;
-use super::{Job, Network, Process};
+use super::{Job, Network, Parcel, Process};
 use crate::window::Credit;
-use crate::{Delivery, Failure, Handle, Header, Region};
+use crate::{Delivery, Failure, Handle, Header, Memory, Region};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicBool, Ordering};
 use link::{Message, PeerLost};
@@ -23,19 +23,19 @@ pub fn payload_len(data: u64) -> u64 {
 pub enum Payload<P> {
     None,
     Copied { bytes: Box<[u8]>, intact: bool },
-    InPlace { process: Arc<P>, region: Region, intact: AtomicBool },
+    InPlace { process: Arc<P>, memory: Memory, intact: AtomicBool },
 }
 
 impl<P: Process> Payload<P> {
-    pub fn in_place(process: Arc<P>, region: Region) -> Self {
-        Self::InPlace { process, region, intact: AtomicBool::new(true) }
+    pub fn in_place(process: Arc<P>, memory: Memory) -> Self {
+        Self::InPlace { process, memory, intact: AtomicBool::new(true) }
     }
 
     pub fn len(&self) -> u64 {
         match self {
             Self::None => 0,
             Self::Copied { bytes, .. } => bytes.len() as u64,
-            Self::InPlace { region, .. } => region.length,
+            Self::InPlace { memory, .. } => memory.length(),
         }
     }
 
@@ -51,8 +51,8 @@ impl<P: Process> Payload<P> {
         match self {
             Self::None => {}
             Self::Copied { bytes, .. } => into.copy_from_slice(&bytes[offset as usize..][..into.len()]),
-            Self::InPlace { process, region, intact } => {
-                if process.read(region.start.saturating_add(offset), into).is_err() {
+            Self::InPlace { process, memory, intact } => {
+                if memory.read(&**process, offset, into).is_err() {
                     into.fill(0);
                     intact.store(false, Ordering::Release);
                 }
@@ -74,11 +74,13 @@ pub struct Outgoing<P, N> {
     header: Header,
     payload: Payload<P>,
     sequel: Mutex<Option<Sequel<P, N>>>,
+    /// See [`Message::is_awaited`].
+    awaited: bool,
 }
 
 impl<P, N> Outgoing<P, N> {
-    pub fn new(header: Header, payload: Payload<P>, sequel: Sequel<P, N>) -> Self {
-        Self { header, payload, sequel: Mutex::new(Some(sequel)) }
+    pub fn new(header: Header, payload: Payload<P>, sequel: Sequel<P, N>, awaited: bool) -> Self {
+        Self { header, payload, sequel: Mutex::new(Some(sequel)), awaited }
     }
 }
 
@@ -111,11 +113,26 @@ impl<P: Process, N: Network> Message for Outgoing<P, N> {
             Some(Sequel::Request { job, port, operation }) => {
                 job.resume(&port, |interface| interface.sent(operation, failure));
                 job.wake_stalled();
+                job.fire();
             }
             Some(Sequel::Reply { job, port, delivery, .. }) => {
                 job.resume(&port, |interface| interface.finish(delivery, failure));
+                job.fire();
             }
             None => {}
+        }
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.awaited
+    }
+}
+
+impl<P: Process, N: Network> Parcel for Outgoing<P, N> {
+    fn place(&self, offset: u64) -> Option<Region> {
+        match &self.payload {
+            Payload::InPlace { memory, .. } if offset < memory.length() => Some(memory.run(offset)),
+            _ => None,
         }
     }
 }
@@ -132,6 +149,8 @@ impl Answer {
         Self { header, payload: if data.is_empty() { Vec::new() } else { [data, &[INTACT]].concat() }, _debt }
     }
 }
+
+impl Parcel for Answer {}
 
 impl Message for Answer {
     fn header(&self) -> &[u8] {

@@ -2,9 +2,9 @@
 
 use super::job::Port;
 use super::outgoing::{Answer, INTACT, Outgoing, Payload, Sequel, payload_len};
-use super::{Job, Network, Process, Uplink};
+use super::{Fault, Job, Network, Process, Uplink};
 use crate::window::Credit;
-use crate::{Delivery, Failure, Handle, Header, Kind, Outcome, Pid, Region, limits};
+use crate::{Delivery, Failure, Handle, Header, Kind, Memory, Outcome, Pid, Region, limits};
 use alloc::{sync::Arc, vec::Vec};
 use link::Fragment;
 use spin::Mutex;
@@ -13,16 +13,27 @@ use wire::Nid;
 /// Nodes whose ids differ by a multiple of this share a lock, which is held for a few instructions.
 const SHARDS: usize = 16;
 
-/// The header of `fragment`, if it is one and agrees with the length of the payload.
-pub fn checked_header(fragment: &Fragment<'_>) -> Option<Header> {
-    let header = Header::parse(fragment.header)?;
-    let end = fragment.offset.checked_add(fragment.bytes.len() as u64)?;
-    let valid = header.length.get() <= limits::MESSAGE && fragment.total == payload_len(header.data_len());
-    (valid && end <= fragment.total).then_some(header)
+/// See [`Node::receive_by`](super::Node::receive_by).
+type Fetcher<'a> = &'a mut dyn FnMut(u64, Region) -> Result<(), Fault>;
+
+/// `len` bytes of a message: those of the fragment, or else those that `fetch` copies.
+pub struct Piece<'a> {
+    pub fragment: &'a Fragment<'a>,
+    pub len: u64,
+    pub fetch: Option<Fetcher<'a>>,
 }
 
-fn is_last(fragment: &Fragment<'_>) -> bool {
-    fragment.offset + fragment.bytes.len() as u64 == fragment.total
+impl Piece<'_> {
+    /// The message's header, if it is one and agrees with the length of the payload.
+    pub fn checked_header(&self) -> Option<Header> {
+        let Fragment { header, total, offset, .. } = *self.fragment;
+        let (header, end) = (Header::parse(header)?, offset.checked_add(self.len)?);
+        (header.is_valid() && total == payload_len(header.data_len()) && end <= total).then_some(header)
+    }
+
+    fn is_last(&self) -> bool {
+        self.fragment.offset + self.len == self.fragment.total
+    }
 }
 
 /// A message of which some pieces have come.
@@ -34,9 +45,16 @@ struct Arrival<P> {
     debt: Option<Credit>,
 }
 
+enum Landing {
+    /// Each piece is copied there as it comes. What does not fit is dropped.
+    InPlace(Memory),
+    /// An atomic operation is done only once all of it has come, and is known to be good.
+    Staged(Vec<u8>),
+}
+
 struct Sink<P> {
     port: Port<P>,
-    region: Region,
+    landing: Landing,
     /// A request's entry. A response goes to its operation's buffer instead.
     delivery: Option<Delivery>,
     failure: Failure,
@@ -44,11 +62,22 @@ struct Sink<P> {
 
 impl<P: Process> Sink<P> {
     /// Copies a piece of a payload of `data_len` bytes and a trailer.
-    fn fill(&mut self, fragment: &Fragment<'_>, data_len: u64) {
-        let part = self.region.part(fragment.offset, fragment.bytes.len() as u64);
-        let wanted = &fragment.bytes[..part.length as usize];
-        if self.failure == Failure::None && !wanted.is_empty() && self.port.process.write(part.start, wanted).is_err() {
-            self.failure = Failure::Segv;
+    fn fill(&mut self, piece: &mut Piece<'_>, data_len: u64) {
+        let fragment = piece.fragment;
+        let data = &fragment.bytes[..fragment.bytes.len().min(data_len.saturating_sub(fragment.offset) as usize)];
+        match &mut self.landing {
+            _ if self.failure != Failure::None => {}
+            Landing::InPlace(memory) => {
+                let written = match &mut piece.fetch {
+                    Some(fetch) => memory.each_run(fragment.offset, piece.len, |run, at| fetch(at as u64, run)),
+                    None => memory.write(&*self.port.process, fragment.offset, data),
+                };
+                self.failure = written.map_or(Failure::Segv, |()| Failure::None);
+            }
+            Landing::Staged(staged) if staged.len() as u64 == fragment.offset && piece.fetch.is_none() => {
+                staged.extend_from_slice(data)
+            }
+            Landing::Staged(_) => self.failure = Failure::Undeliverable,
         }
         let trailer = data_len.checked_sub(fragment.offset).and_then(|at| fragment.bytes.get(at as usize));
         if trailer.is_some_and(|&trailer| trailer != INTACT) {
@@ -82,10 +111,15 @@ impl<P> Arrivals<P> {
 
 impl<N: Network> Uplink<N> {
     /// Answers a request that nothing here has accepted, once all of it has come.
-    pub(super) fn refuse(&self, header: &Header, fragment: &Fragment<'_>, failure: Failure) {
-        if is_last(fragment) {
-            self.answer(fragment.from, header, failure.into(), &[], self.debts.take());
+    pub(super) fn refuse(&self, header: &Header, piece: &Piece<'_>, failure: Failure) {
+        if piece.is_last() {
+            self.answer(piece.fragment.from, header, failure.into(), &[], self.debt_for(header));
         }
+    }
+
+    /// The right to answer `request`, if it asks for an answer and its sender has kept to its window.
+    fn debt_for(&self, request: &Header) -> Option<Credit> {
+        self.debts.take(request.weight()?)
     }
 
     fn answer(&self, to: Nid, request: &Header, outcome: Outcome, data: &[u8], debt: Option<Credit>) {
@@ -96,23 +130,23 @@ impl<N: Network> Uplink<N> {
 }
 
 impl<P: Process, N: Network> Job<P, N> {
-    pub(super) fn receive(self: &Arc<Self>, header: &Header, fragment: &Fragment<'_>) {
-        let from = fragment.from;
+    pub(super) fn receive(self: &Arc<Self>, header: &Header, piece: &mut Piece<'_>) {
+        let Fragment { from, offset, .. } = *piece.fragment;
         let mut arrival = match self.arrivals.take(from) {
-            Some(arrival) if fragment.offset > 0 && arrival.header == *header => arrival,
+            Some(arrival) if offset > 0 && arrival.header == *header => arrival,
             unfinished => {
                 unfinished.into_iter().for_each(|arrival| self.abort(from, arrival));
-                if fragment.offset > 0 {
+                if offset > 0 {
                     // It began to arrive before the job had started here.
-                    return self.uplink.refuse(header, fragment, Failure::PortalDisabled);
+                    return self.uplink.refuse(header, piece, Failure::PortalDisabled);
                 }
                 self.begin(header, from)
             }
         };
         if let Ok(sink) = &mut arrival.sink {
-            sink.fill(fragment, header.data_len());
+            sink.fill(piece, header.data_len());
         }
-        if is_last(fragment) { self.complete(from, arrival) } else { self.arrivals.keep(from, arrival) }
+        if piece.is_last() { self.complete(from, arrival) } else { self.arrivals.keep(from, arrival) }
     }
 
     pub(super) fn node_lost(self: &Arc<Self>, node: Nid) {
@@ -123,7 +157,7 @@ impl<P: Process, N: Network> Job<P, N> {
 
     fn begin(&self, header: &Header, from: Nid) -> Arrival<P> {
         let (pid, flavor) = (Pid(header.target.get()), header.flavor);
-        let debt = header.kind.response().and_then(|_| self.uplink.debts.take());
+        let debt = self.uplink.debt_for(header);
         let sink = match header.kind {
             Kind::Ack | Kind::Reply => {
                 let awaited = self.lock(pid, flavor, |interface| {
@@ -132,18 +166,19 @@ impl<P: Process, N: Network> Job<P, N> {
                 });
                 awaited.flatten().ok_or(Failure::Dropped).map(|(port, buffer)| {
                     let failure =
-                        if header.length.get() > buffer.length { Failure::Undeliverable } else { header.failure };
-                    Sink { port, region: buffer.part(0, header.data_len()), delivery: None, failure }
+                        if header.length.get() > buffer.length() { Failure::Undeliverable } else { header.failure };
+                    Sink { port, landing: Landing::InPlace(buffer.part(0, header.data_len())), delivery: None, failure }
                 })
             }
             // Only a peer that ignores its window comes here.
-            Kind::AckedPut | Kind::Get if debt.is_none() => Err(Failure::Dropped),
-            Kind::Put | Kind::AckedPut | Kind::Get => {
-                self.accept(pid, flavor, &header.request(from)).map(|(port, delivery)| {
-                    let region = delivery.region().part(0, header.data_len());
-                    Sink { port, region, delivery: Some(delivery), failure: Failure::None }
-                })
-            }
+            kind if kind.response().is_some() && debt.is_none() => Err(Failure::Dropped),
+            kind => self.accept(pid, flavor, &header.request(self.node_of(from))).map(|(port, delivery)| {
+                let landing = match kind.is_atomic() {
+                    true => Landing::Staged(Vec::with_capacity(header.data_len() as usize)),
+                    false => Landing::InPlace(delivery.memory().part(0, header.data_len())),
+                };
+                Sink { port, landing, delivery: Some(delivery), failure: Failure::None }
+            }),
         };
         if let Some(seat) = self.seat(pid).filter(|_| header.kind != Kind::Ack) {
             seat.received.count(header.data_len());
@@ -160,7 +195,7 @@ impl<P: Process, N: Network> Job<P, N> {
     }
 
     fn complete(self: &Arc<Self>, from: Nid, Arrival { header, sink, debt }: Arrival<P>) {
-        let Sink { port, delivery, failure, .. } = match sink {
+        let Sink { port, mut landing, delivery, mut failure } = match sink {
             Ok(sink) => sink,
             Err(failure) => return self.uplink.answer(from, &header, failure.into(), &[], debt),
         };
@@ -172,22 +207,29 @@ impl<P: Process, N: Network> Job<P, N> {
         match debt {
             Some(debt) if header.kind == Kind::Get => self.reply(from, &header, port, delivery, debt),
             debt => {
+                let mut found = &[][..];
+                if let (Landing::Staged(payload), Failure::None) = (&mut landing, failure) {
+                    match self.combine(&port, &header, delivery.memory(), payload) {
+                        Ok(()) if header.kind == Kind::Fetch => found = &payload[..delivery.memory().length() as usize],
+                        Ok(()) => {}
+                        Err(Fault) => failure = Failure::Segv,
+                    }
+                }
                 let outcome = delivery.outcome(failure);
                 // The event comes first, so that an initiator that has the answer can count on it.
                 self.resume(&port, |interface| interface.finish(delivery, failure));
-                self.uplink.answer(from, &header, outcome, &[], debt);
+                self.uplink.answer(from, &header, outcome, found, debt);
             }
         }
     }
 
     /// Answers a get. A short reply is read at once; a long one as the link sends it.
     fn reply(self: &Arc<Self>, to: Nid, get: &Header, port: Port<P>, delivery: Delivery, debt: Credit) {
-        let region = delivery.region();
+        let memory = delivery.memory().clone();
         let mut short = [0; limits::ORDERED_GET as usize];
-        let read = match short.get_mut(..region.length as usize) {
-            Some([]) => Ok(()),
-            Some(bytes) => port.process.read(region.start, bytes),
-            None => port.process.check(region, false),
+        let read = match short.get_mut(..memory.length() as usize) {
+            Some(bytes) => memory.read(&*port.process, 0, bytes),
+            None => memory.check(&*port.process, false),
         };
         let failure = read.map_or(Failure::Segv, |()| Failure::None);
         let outcome = delivery.outcome(failure);
@@ -196,9 +238,9 @@ impl<P: Process, N: Network> Job<P, N> {
             self.resume(&port, |interface| interface.finish(delivery, failure));
             self.uplink.answer(to, get, outcome, data, Some(debt));
         } else {
-            let payload = Payload::in_place(port.process.clone(), region);
+            let payload = Payload::in_place(port.process.clone(), memory);
             let sequel = Sequel::Reply { job: self.clone(), port, delivery, _debt: debt };
-            self.uplink.network.send(to, Outgoing::new(get.response(Kind::Reply, outcome), payload, sequel));
+            self.uplink.network.send(to, Outgoing::new(get.response(Kind::Reply, outcome), payload, sequel, true));
         }
     }
 }

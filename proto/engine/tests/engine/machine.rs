@@ -2,7 +2,7 @@
 
 use engine::*;
 use link::{Channel, Fragment, Message, PeerLost};
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -24,6 +24,7 @@ pub struct Pretended {
     pub wakes: AtomicU64,
     events: Mutex<Vec<Event>>,
     taken: AtomicU64,
+    cells: Mutex<HashMap<u64, Tally>>,
 }
 
 impl Pretended {
@@ -55,6 +56,10 @@ impl Host for Pretended {
         self.taken.load(Relaxed)
     }
 
+    fn show(&self, cell: u64, tally: Tally) {
+        self.cells.lock().unwrap().insert(cell, tally);
+    }
+
     fn memory_is_low(&self) -> bool {
         self.memory_is_low.load(Relaxed)
     }
@@ -75,6 +80,15 @@ impl Process for Pretended {
 
     fn copy(&self, from: Region, to: &Self, address: u64) -> Result<(), Fault> {
         to.write(address, &self.with(from.start, from.length as usize, |memory| memory.to_vec())?)
+    }
+
+    fn compare_exchange(&self, address: u64, old: u64, new: u64) -> Result<u64, Fault> {
+        assert!(address.is_multiple_of(8));
+        self.with(address, 8, |word| {
+            let found = u64::from_le_bytes(word.try_into().unwrap());
+            word.copy_from_slice(&if found == old { new } else { found }.to_le_bytes());
+            found
+        })
     }
 
     fn wake(&self) {
@@ -117,12 +131,25 @@ impl Member {
     }
 
     pub fn append(&self, entry: Entry) -> Handle {
-        Handle(self.execute(Command::Append(List::Priority, entry)).unwrap())
+        Handle(self.execute(Command::Now(Action::Append(List::Priority, entry))).unwrap())
     }
 
     pub fn bind(&self, options: DescriptorOptions) -> Handle {
-        let descriptor = Descriptor { region: Region { start: 0, length: u64::MAX }, queue: self.queue, options };
-        Handle(self.execute(Command::Bind(descriptor)).unwrap())
+        self.bind_to(Region { start: 0, length: u64::MAX }, Handle::NO_COUNTER, options)
+    }
+
+    pub fn bind_to(&self, region: Region, counter: Handle, options: DescriptorOptions) -> Handle {
+        Handle(self.execute(Command::Bind(Descriptor { region, queue: self.queue, counter, options })).unwrap())
+    }
+
+    pub fn counter(&self) -> Handle {
+        Handle(self.execute(Command::AllocCounter(0)).unwrap())
+    }
+
+    /// The successes and failures that the process has been shown.
+    pub fn count(&self, counter: Handle) -> (u64, u64) {
+        let tally = self.process.cells.lock().unwrap()[&(u64::from(counter.index()) * Tally::CELL)];
+        (tally.success, tally.failure)
     }
 
     /// Describes `length` bytes at `local_offset`, for portal 0 of `rank`.

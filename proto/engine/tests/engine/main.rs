@@ -1,11 +1,14 @@
 //! The engine, on pretended memory and a pretended link.
 
+mod atomics;
+mod counters;
 mod hostile;
 mod machine;
 mod model;
 mod transfers;
+mod vectors;
 
-use engine::{ANY, Entry, EntryOptions, ProcessId, Region};
+use engine::{ANY, Ack, Action, Command, Entry, EntryOptions, Handle, ProcessId, Region, Transfer, Verb};
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -23,6 +26,7 @@ fn check<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
 fn entry(start: u64, length: u64, options: EntryOptions) -> Entry {
     Entry {
         region: Region { start, length },
+        counter: Handle::NO_COUNTER,
         source: ProcessId::ANY,
         match_bits: 0,
         ignore_bits: 0,
@@ -32,4 +36,20 @@ fn entry(start: u64, length: u64, options: EntryOptions) -> Entry {
         uid: ANY,
         options: options | EntryOptions::NO_LINK_EVENT,
     }
+}
+
+fn request(verb: Verb, transfer: Transfer) -> Command {
+    Command::Now(Action::Transfer(verb, transfer))
+}
+
+fn put(transfer: Transfer) -> Command {
+    request(Verb::Put(Ack::None), transfer)
+}
+
+fn acked_put(transfer: Transfer) -> Command {
+    request(Verb::Put(Ack::Full), transfer)
+}
+
+fn get(transfer: Transfer) -> Command {
+    request(Verb::Get, transfer)
 }

@@ -27,7 +27,8 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     });
     let requests = (0..8, 0..2u32, 0..3u64, 0..8u64, 0..16u64).prop_map(|(kind, rank, match_bits, offset, length)| {
         let initiator = ProcessId::rank(rank);
-        Request { is_get: kind == 0, portal: 0, initiator, uid: UID, match_bits, offset, length, data: 0 }
+        let access = if kind == 0 { Access::Get } else { Access::Put };
+        Request { access, portal: 0, initiator, uid: UID, match_bits, offset, length, data: 0 }
     });
     let step = prop_oneof![
         3 => entries.clone().prop_map(|entry| Step::Append(List::Priority, entry)),
@@ -50,6 +51,8 @@ struct Slot {
     /// The events that it has yet to post when it is off its list.
     farewell: Option<Event>,
     owes_free: bool,
+    /// Its process has begun to unlink it, and has yet to hear that it has.
+    withdrawn: bool,
 }
 
 /// A request that was accepted. Its index is its data word.
@@ -61,6 +64,12 @@ struct Arrived {
     listed: bool,
     /// Who has taken its header, and has not been told.
     claimant: Option<usize>,
+}
+
+impl Arrived {
+    fn fits(&self, entry: &Entry) -> bool {
+        self.listed && matches(entry, self.event.match_bits, self.event.initiator)
+    }
 }
 
 #[derive(Default)]
@@ -111,10 +120,7 @@ impl Model {
 
     /// Shows `entry` the unexpected list, and tells whether that used it up.
     fn scan(&mut self, entry: &Entry, delete: bool) -> bool {
-        let fits = |arrived: &&mut Arrived| {
-            arrived.listed && matches(entry, arrived.event.match_bits, arrived.event.initiator)
-        };
-        for arrived in self.arrived.iter_mut().filter(fits) {
+        for arrived in self.arrived.iter_mut().filter(|arrived| arrived.fits(entry)) {
             if delete {
                 (arrived.listed, arrived.claimant) = (false, Some(entry.user as usize));
             } else {
@@ -130,7 +136,15 @@ impl Model {
     fn append(&mut self, list: List, entry: Entry) {
         let linked = list == List::Overflow || !self.scan(&entry, true);
         let farewell = Some(Event::new(EventKind::AutoUnlink, entry.user));
-        self.slots.push(Slot { entry, list, linked, offset: 0, farewell, owes_free: list == List::Overflow });
+        self.slots.push(Slot {
+            entry,
+            list,
+            linked,
+            offset: 0,
+            farewell,
+            owes_free: list == List::Overflow,
+            withdrawn: false,
+        });
         self.settle();
         if linked {
             self.events.push(Event::new(EventKind::Link, entry.user));
@@ -139,16 +153,26 @@ impl Model {
 
     fn search(&mut self, entry: Entry, delete: bool) {
         let no_match = Event { failure: Failure::NoMatch, ..Event::new(EventKind::Search, entry.user) };
-        let farewell = (!self.scan(&entry, delete)).then_some(no_match);
-        self.slots.push(Slot { entry, list: List::Priority, linked: false, offset: 0, farewell, owes_free: false });
+        let found = self.arrived.iter().any(|arrived| arrived.fits(&entry));
+        let farewell = (!found).then_some(no_match);
+        self.scan(&entry, delete);
+        self.slots.push(Slot {
+            entry,
+            list: List::Priority,
+            linked: false,
+            offset: 0,
+            farewell,
+            owes_free: false,
+            withdrawn: false,
+        });
     }
 
     fn unlink(&mut self, index: usize) -> bool {
-        let free = self.slots[index].linked && !self.is_busy(index) && !self.has_headers(index);
-        if free {
-            self.slots[index] = Slot { linked: false, farewell: None, owes_free: false, ..self.slots[index] };
+        if self.slots[index].linked && !self.has_headers(index) {
+            let slot = &mut self.slots[index];
+            *slot = Slot { linked: false, farewell: None, owes_free: false, withdrawn: true, ..*slot };
         }
-        free
+        !self.is_busy(index) && std::mem::take(&mut self.slots[index].withdrawn)
     }
 
     fn arrive(&mut self, request: &Request) -> Result<Region, Failure> {
@@ -172,7 +196,7 @@ impl Model {
         if uid != request.uid {
             return Err(Failure::Permission);
         }
-        if request.is_get && !options.contains(Options::GET) {
+        if request.access == Access::Get && !options.contains(Options::GET) {
             return Err(Failure::Operation);
         }
         let part = Region { start: region.start + offset(slot), length: request.length.min(room(slot)) };
@@ -189,7 +213,7 @@ impl Model {
             initiator: request.initiator,
             uid,
             list: slot.list,
-            ..Event::new(if request.is_get { EventKind::Get } else { EventKind::Put }, owner as u64)
+            ..Event::new(if request.access == Access::Get { EventKind::Get } else { EventKind::Put }, owner as u64)
         };
         self.arrived.push(Arrived {
             event,
@@ -231,11 +255,14 @@ fn an_interface_does_what_walking_the_lists_would() {
             let (user, data) = (model.slots.len() as u64, model.arrived.len() as u64);
             match step {
                 Step::Append(list, entry) => {
-                    handles.push((user as usize, interface.append(list, &Entry { user, ..entry }).unwrap()));
+                    handles.push((
+                        user as usize,
+                        interface.append(list, &Entry { user, ..entry }, entry.region.into()).unwrap(),
+                    ));
                     model.append(list, Entry { user, ..entry });
                 }
                 Step::Search(entry, delete) => {
-                    interface.search(&Entry { user, ..entry }, delete).unwrap();
+                    interface.search(&Entry { user, ..entry }, entry.region.into(), delete).unwrap();
                     model.search(Entry { user, ..entry }, delete);
                 }
                 Step::Unlink(choice) if !handles.is_empty() => {
@@ -244,7 +271,7 @@ fn an_interface_does_what_walking_the_lists_would() {
                 }
                 Step::Arrive(request) => {
                     let accepted = interface.accept(&Request { data, ..request });
-                    let region = accepted.as_ref().map(Delivery::region).map_err(|&failure| failure);
+                    let region = accepted.as_ref().map(|delivery| delivery.memory().run(0)).map_err(|&failure| failure);
                     assert_eq!(region, model.arrive(&Request { data, ..request }));
                     deliveries.extend(accepted.map(|delivery| (data as usize, delivery)));
                 }
@@ -262,15 +289,20 @@ fn an_interface_does_what_walking_the_lists_would() {
             model.settle();
             assert_eq!(by_entry(interface.host().take_events()), by_entry(std::mem::take(&mut model.events)));
         }
-        let held = (0..model.slots.len())
-            .any(|slot| model.slots[slot].linked || model.is_busy(slot) || model.has_headers(slot));
+        let held = (0..model.slots.len()).any(|slot| {
+            model.slots[slot].linked || model.slots[slot].withdrawn || model.is_busy(slot) || model.has_headers(slot)
+        });
         assert_eq!(interface.free_portal(0).is_err(), held);
     });
 }
 
+fn append(interface: &mut Interface<Pretended>, list: List, entry: &Entry) -> Result<Handle, Error> {
+    interface.append(list, entry, entry.region.into())
+}
+
 fn put(match_bits: u64) -> Request {
     let initiator = ProcessId::rank(1);
-    Request { is_get: false, portal: 0, initiator, uid: UID, match_bits, offset: 0, length: 0, data: match_bits }
+    Request { access: Access::Put, portal: 0, initiator, uid: UID, match_bits, offset: 0, length: 0, data: match_bits }
 }
 
 #[test]
@@ -278,9 +310,9 @@ fn full_tables_match_youngest_first_and_refuse_one_more() {
     let mut interface = open(8, PortalOptions::FLOW_CONTROL);
     let once = |bits| Entry { match_bits: bits, user: bits, ..entry(0, 0, Options::PUT | Options::USE_ONCE) };
     for bits in 0..limits::ENTRIES.into() {
-        interface.append(List::Priority, &once(bits)).unwrap();
+        append(&mut interface, List::Priority, &once(bits)).unwrap();
     }
-    assert_eq!(interface.append(List::Priority, &once(0)), Err(Error::NoSpace));
+    assert_eq!(append(&mut interface, List::Priority, &once(0)), Err(Error::NoSpace));
     for bits in (0..limits::ENTRIES.into()).rev() {
         let delivery = interface.accept(&put(bits)).unwrap();
         interface.finish(delivery, Failure::None);
@@ -288,7 +320,7 @@ fn full_tables_match_youngest_first_and_refuse_one_more() {
     }
 
     let overflow = Entry { ignore_bits: u64::MAX, ..entry(0, 0, Options::PUT | Options::NO_COMM_EVENT) };
-    interface.append(List::Overflow, &overflow).unwrap();
+    append(&mut interface, List::Overflow, &overflow).unwrap();
     for bits in 0..limits::HEADERS.into() {
         let delivery = interface.accept(&put(bits)).unwrap();
         interface.finish(delivery, Failure::None);
@@ -296,7 +328,7 @@ fn full_tables_match_youngest_first_and_refuse_one_more() {
     assert_eq!(interface.accept(&put(0)).unwrap_err(), Failure::PortalDisabled);
     assert_eq!(interface.host().take_events(), [Event::new(EventKind::PortalDisabled, 0)]);
     for bits in (0..limits::HEADERS.into()).rev() {
-        interface.append(List::Priority, &once(bits)).unwrap();
+        append(&mut interface, List::Priority, &once(bits)).unwrap();
         assert_eq!(interface.host().take_events()[0].data, bits);
     }
 }
@@ -306,13 +338,13 @@ fn local_offsets_can_be_aligned_and_can_skip_unexpected_messages() {
     let mut interface = open(100, PortalOptions::empty());
     let deliver = |interface: &mut Interface<Pretended>, length| {
         let delivery = interface.accept(&Request { length, ..put(0) }).unwrap();
-        let start = delivery.region().start;
+        let start = delivery.memory().run(0).start;
         interface.finish(delivery, Failure::None);
         start
     };
-    interface.append(List::Overflow, &entry(0, 4, Options::PUT)).unwrap();
+    append(&mut interface, List::Overflow, &entry(0, 4, Options::PUT)).unwrap();
     deliver(&mut interface, 20);
     let options = Options::PUT | Options::MANAGE_LOCAL | Options::MAY_ALIGN | Options::SKIP_UNEXPECTED;
-    interface.append(List::Priority, &entry(1000, 100, options)).unwrap();
+    append(&mut interface, List::Priority, &entry(1000, 100, options)).unwrap();
     assert_eq!([1, 8, 0, 9].map(|length| deliver(&mut interface, length)), [1024, 1032, 1040, 1040]);
 }

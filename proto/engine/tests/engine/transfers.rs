@@ -1,7 +1,7 @@
 //! Puts and gets from end to end. Rank 1 shares rank 0's node, and rank 2 is on the other.
 
 use crate::machine::{FLAVOR, MEMORY, Machine, join};
-use crate::{check, entry};
+use crate::{acked_put, check, entry, get, put};
 use engine::EventKind::{Ack, AutoUnlink, Get, PortalDisabled, Put, Reply, Send};
 use engine::Failure::{None as Fine, Segv, Undeliverable};
 use engine::{EntryOptions as Options, *};
@@ -30,7 +30,7 @@ fn exactly_the_bytes_that_fit_are_moved() {
             expected.splice(to..to + moved as usize, source.process.bytes(from..from + moved as usize));
 
             let transfer = Transfer { remote_offset, ..initiator.with(rank, 100, length) };
-            initiator.execute(if is_get { Command::Get(transfer) } else { Command::AckedPut(transfer) }).unwrap();
+            initiator.execute(if is_get { get(transfer) } else { acked_put(transfer) }).unwrap();
             machine.settle();
             assert_eq!(sink.process.bytes(0..MEMORY as usize), expected);
             let events = [target.events(), initiator.events()].concat();
@@ -54,9 +54,7 @@ fn a_flood_loses_neither_messages_nor_events() {
     while next[1..] != [100; 3] {
         for rank in (1..4).cycle().take(30) {
             if next[rank] < 100 {
-                ranks[rank]
-                    .execute(Command::AckedPut(Transfer { data: next[rank], ..ranks[rank].with(0, 0, 8) }))
-                    .unwrap();
+                ranks[rank].execute(acked_put(Transfer { data: next[rank], ..ranks[rank].with(0, 0, 8) })).unwrap();
                 machine.settle();
                 next[rank] += u64::from(ranks[rank].events()[1].1 == Fine);
             }
@@ -75,7 +73,7 @@ fn a_target_that_is_not_there_yet_can_be_tried_again_and_one_that_has_ended_cann
     let machine = Machine::new();
     let sender = join(&machine.start(0), 0, 10, PortalOptions::empty());
     let attempt = || {
-        sender.execute(Command::AckedPut(sender.with(2, 0, 100))).unwrap();
+        sender.execute(acked_put(sender.with(2, 0, 100))).unwrap();
         machine.settle();
         sender.events()[1].1
     };
@@ -103,14 +101,11 @@ fn unmapped_memory_is_reported_at_either_end() {
             machine.settle();
             [target.events(), initiator.events()].concat().iter().map(|event| (event.0, event.1)).collect::<Vec<_>>()
         };
-        assert_eq!(run(Command::AckedPut(initiator.with(rank, MEMORY, 1))), [(Send, Segv), (Ack, Segv)]);
-        assert_eq!(run(Command::Get(initiator.with(rank, MEMORY, 1))), [(Reply, Segv)]);
+        assert_eq!(run(acked_put(initiator.with(rank, MEMORY, 1))), [(Send, Segv), (Ack, Segv)]);
+        assert_eq!(run(get(initiator.with(rank, MEMORY, 1))), [(Reply, Segv)]);
         for length in [5, 500] {
-            assert_eq!(
-                run(Command::AckedPut(initiator.with(rank, 0, length))),
-                [(Put, Segv), (Send, Fine), (Ack, Segv)]
-            );
-            assert_eq!(run(Command::Get(initiator.with(rank, 0, length))), [(Get, Segv), (Reply, Segv)]);
+            assert_eq!(run(acked_put(initiator.with(rank, 0, length))), [(Put, Segv), (Send, Fine), (Ack, Segv)]);
+            assert_eq!(run(get(initiator.with(rank, 0, length))), [(Get, Segv), (Reply, Segv)]);
         }
     }
 }
@@ -119,7 +114,7 @@ fn unmapped_memory_is_reported_at_either_end() {
 fn a_buffer_that_vanishes_on_the_way_is_not_taken_for_data() {
     let (machine, ranks) = running();
     ranks[2].append(entry(0, 500, BOTH));
-    ranks[0].execute(Command::Put(ranks[0].with(2, 0, 500))).unwrap();
+    ranks[0].execute(put(ranks[0].with(2, 0, 500))).unwrap();
     ranks[0].process.memory.lock().unwrap().truncate(300);
     machine.settle();
     assert_eq!([ranks[0].events(), ranks[2].events()], [[(Send, Segv, 500)], [(Put, Undeliverable, 500)]]);
@@ -131,8 +126,8 @@ fn volatile_puts_and_short_gets_read_their_data_at_once() {
     ranks[2].append(entry(0, 8, BOTH));
     let (mine, theirs) = (ranks[0].process.bytes(0..8), ranks[2].process.bytes(0..8));
     let descriptor = ranks[0].bind(DescriptorOptions::VOLATILE);
-    ranks[0].execute(Command::Get(ranks[0].with(2, 8, 8))).unwrap();
-    ranks[0].execute(Command::Put(Transfer { descriptor, ..ranks[0].with(2, 0, 8) })).unwrap();
+    ranks[0].execute(get(ranks[0].with(2, 8, 8))).unwrap();
+    ranks[0].execute(put(Transfer { descriptor, ..ranks[0].with(2, 0, 8) })).unwrap();
     ranks[0].process.write(0, &[0xff; 8]).unwrap();
     while machine.step(0) {}
     machine.settle();
@@ -143,7 +138,7 @@ fn volatile_puts_and_short_gets_read_their_data_at_once() {
 fn an_acknowledgement_that_overtakes_the_links_own_still_comes_after_the_send_event() {
     let (machine, ranks) = running();
     ranks[2].append(entry(0, 8, BOTH));
-    ranks[0].execute(Command::AckedPut(ranks[0].with(2, 0, 8))).unwrap();
+    ranks[0].execute(acked_put(ranks[0].with(2, 0, 8))).unwrap();
     let put = machine.wires[0].pop().unwrap();
     machine.carry(0, &*put, 0..1);
     machine.settle();
@@ -158,7 +153,7 @@ fn a_lost_node_fails_operations_at_every_stage() {
     target.append(entry(0, 500, BOTH | Options::USE_ONCE));
     target.append(entry(0, 500, BOTH));
     let transfer = initiator.with(2, 0, 500);
-    [Command::Get, Command::AckedPut, Command::Put, Command::AckedPut].into_iter().for_each(|command| {
+    [get, acked_put, put, acked_put].into_iter().for_each(|command| {
         initiator.execute(command(transfer)).unwrap();
     });
     // The get's reply and the second put have half arrived, the first put awaits its answer, and the third is queued.
@@ -183,9 +178,9 @@ fn a_lost_node_fails_operations_at_every_stage() {
 fn a_rank_waits_for_room_in_its_nodes_window_and_is_woken() {
     let (machine, ranks) = running();
     for _ in 0..limits::WINDOW {
-        ranks[0].execute(Command::Get(ranks[0].with(2, 0, 0))).unwrap();
+        ranks[0].execute(get(ranks[0].with(2, 0, 0))).unwrap();
     }
-    let get = Command::Get(ranks[1].with(3, 0, 0));
+    let get = get(ranks[1].with(3, 0, 0));
     assert_eq!(ranks[1].execute(get), Err(Error::Busy));
     let wakes = ranks[1].process.wakes.load(Relaxed);
     assert!(machine.step(0) && machine.step(1));
@@ -197,8 +192,8 @@ fn a_rank_waits_for_room_in_its_nodes_window_and_is_woken() {
 fn when_memory_is_short_tables_stop_growing_and_messages_go_singly() {
     let (machine, ranks) = running();
     ranks[0].process.memory_is_low.store(true, Relaxed);
-    assert_eq!(ranks[0].execute(Command::Append(List::Priority, entry(0, 0, BOTH))), Err(Error::NoSpace));
-    let put = Command::Put(ranks[0].with(2, 0, 8));
+    assert_eq!(ranks[0].execute(Command::Now(Action::Append(List::Priority, entry(0, 0, BOTH)))), Err(Error::NoSpace));
+    let put = put(ranks[0].with(2, 0, 8));
     assert_eq!([ranks[0].execute(put), ranks[0].execute(put)], [Ok(0), Err(Error::Busy)]);
     machine.settle();
     assert_eq!(ranks[0].execute(put), Ok(0));
@@ -209,14 +204,14 @@ fn a_process_gets_nothing_that_was_meant_for_the_one_before_it() {
     let (machine, ranks) = running();
     ranks[2].append(entry(0, 500, BOTH));
     ranks[0].append(entry(0, 500, BOTH));
-    ranks[0].execute(Command::Get(ranks[0].with(2, 0, 8))).unwrap();
-    ranks[2].execute(Command::Put(ranks[2].with(0, 0, 500))).unwrap();
+    ranks[0].execute(get(ranks[0].with(2, 0, 8))).unwrap();
+    ranks[2].execute(put(ranks[2].with(0, 0, 500))).unwrap();
     let put = machine.wires[1].pop().unwrap();
     machine.carry(1, &*put, 0..1);
 
     ranks[0].job.abandon(Pid(0));
     let heir = join(&ranks[0].job, 0, 10, PortalOptions::empty());
-    heir.execute(Command::Get(heir.with(2, 0, 16))).unwrap();
+    heir.execute(get(heir.with(2, 0, 16))).unwrap();
     machine.carry(1, &*put, 1..u64::MAX);
     machine.settle();
     assert_eq!(heir.events(), [(Reply, Fine, 16)]);
