@@ -7,13 +7,14 @@ mod collectives;
 mod guest;
 mod kernel;
 mod launchers;
+mod loopback;
 mod measure;
 mod science;
 mod transfers;
 
 use std::process::ExitCode;
 
-const BENCHMARKS: [(&str, fn()); 10] = [
+const BENCHMARKS: [(&str, fn()); 11] = [
     ("kernel", kernel::run),
     ("transfers", transfers::run),
     ("requests", science::requests),
@@ -21,6 +22,7 @@ const BENCHMARKS: [(&str, fn()); 10] = [
     ("qk-hpcc", science::hpcc),
     ("launch", applications::launch),
     ("collectives", collectives::run),
+    ("loopback", loopback::run),
     ("lammps", applications::lammps),
     ("gromacs", applications::gromacs),
     ("hpcc", applications::hpcc),

@@ -18,6 +18,7 @@ mod network;
 mod options;
 mod placement;
 mod portals;
+mod portals_linux;
 mod runtime;
 mod smartmap;
 mod streams;

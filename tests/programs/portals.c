@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -365,6 +366,9 @@ static void full_tables(void) {
 /* QK's own calls, as a program with a stray pointer might make them. */
 static void damaged_rings(void) {
     enum { OPEN = 0x7110, CLOSE, SUBMIT, WAIT, FLAVOR = 1, RING = 4 * PAGE };
+    struct utsname system;
+    if (uname(&system) == 0 && !strstr(system.release, "catamount"))
+        return;
     uint64_t *ring = mmap(NULL, RING, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), identity[4];
 #define FAILS(error, ...) EXPECT(syscall(__VA_ARGS__) == -1 ? errno : 0, error)
     FAILS(EINVAL, SUBMIT, FLAVOR);

@@ -1,6 +1,6 @@
 //! The library's side of the process's four interfaces.
 
-use crate::backend::{self, Backend, Channel};
+use crate::backend::{self, Channel};
 use crate::map::Map;
 use crate::queue::Queue;
 use crate::{Result, Status, lock};

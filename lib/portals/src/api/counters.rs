@@ -2,7 +2,7 @@
 
 use super::waiting::{array, wait};
 use super::{Out, enter, execute_on, required};
-use crate::backend::{self, Backend};
+use crate::backend;
 use crate::{Result, Status, interface};
 use core::ffi::{c_int, c_uint};
 use core::sync::atomic::Ordering::Acquire;

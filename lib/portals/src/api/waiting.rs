@@ -1,6 +1,6 @@
 //! Polling and waiting, for queues and counters alike (sections 3.5.3, 3.13 and 3.14).
 
-use crate::backend::{self, Backend};
+use crate::backend;
 use crate::{Result, Status, interface};
 use core::ffi::c_uint;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};

@@ -1,11 +1,13 @@
-//! Where the engine runs. So far that is only in QK.
+//! Where the engine runs: in QK, or on Linux in the process itself.
 
+mod linux;
 mod qk;
 
 use crate::Result;
 use core::time::Duration;
 use engine::{Command, Flavor};
 use qk_abi::portals::{Identity, Watch};
+use std::sync::LazyLock;
 
 /// A system that has Portals.
 pub trait Backend: Sync {
@@ -34,6 +36,9 @@ pub trait Channel: Send {
 }
 
 /// The system that the process runs on.
-pub fn current() -> &'static impl Backend {
-    &qk::Qk
+#[inline]
+pub fn current() -> &'static dyn Backend {
+    static IS_QK: LazyLock<bool> =
+        LazyLock::new(|| rustix::system::uname().release().to_string_lossy().contains("catamount"));
+    if *IS_QK { &qk::Qk } else { &linux::Linux }
 }

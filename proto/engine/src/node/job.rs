@@ -121,6 +121,16 @@ impl<P: Process, N: Network> Job<P, N> {
         }
     }
 
+    /// Whether `peer` is another rank of this node, as it can be where each rank has an engine of its own.
+    pub(super) fn is_neighbour(&self, peer: Nid) -> bool {
+        matches!(self.peers, Peers::Ranks) && peer.0.wrapping_sub(self.here.first.0) < self.here.count
+    }
+
+    /// Counts a message that `seat` sends to `peer`.
+    pub(super) fn count_sent(&self, seat: &Seat<P>, peer: Nid, bytes: u64) {
+        if self.is_neighbour(peer) { &seat.local } else { &seat.sent }.count(bytes);
+    }
+
     /// Gives `process` the interface of `flavor` at `pid`.
     pub fn open(&self, pid: Pid, flavor: Flavor, process: Arc<P>) -> Result<(), Error> {
         let seat = self.seat(pid).ok_or(Error::Invalid)?;

@@ -180,7 +180,7 @@ impl<P: Process, N: Network> Job<P, N> {
                 Sink { port, landing, delivery: Some(delivery), failure: Failure::None }
             }),
         };
-        if let Some(seat) = self.seat(pid).filter(|_| header.kind != Kind::Ack) {
+        if let Some(seat) = self.seat(pid).filter(|_| header.kind != Kind::Ack && !self.is_neighbour(from)) {
             seat.received.count(header.data_len());
         }
         Arrival { header: *header, sink, debt }
@@ -233,7 +233,7 @@ impl<P: Process, N: Network> Job<P, N> {
         };
         let failure = read.map_or(Failure::Segv, |()| Failure::None);
         let outcome = delivery.outcome(failure);
-        self.seat(port.pid).inspect(|seat| seat.sent.count(outcome.moved));
+        self.seat(port.pid).inspect(|seat| self.count_sent(seat, to, outcome.moved));
         if let Some(data) = short.get(..outcome.moved as usize) {
             self.resume(&port, |interface| interface.finish(delivery, failure));
             self.uplink.answer(to, get, outcome, data, Some(debt));

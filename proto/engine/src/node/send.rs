@@ -82,7 +82,7 @@ impl<P: Process, N: Network> Job<P, N> {
             self.wake_stalled();
         } else if let Some(node) = order.node {
             let (header, payload) = (Header { operation: operation.0.into(), ..order.header }, payload(&port, order));
-            seat.sent.count(payload.len());
+            self.count_sent(seat, node, payload.len());
             let mut reports = order.source.as_ref().is_some_and(Buffer::reports_sending);
             if reports && matches!(payload, Payload::Copied { intact: true, .. }) {
                 self.resume(&port, |interface| interface.release_source(operation));

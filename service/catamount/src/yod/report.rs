@@ -94,7 +94,7 @@ struct Portals {
     sent: Flow,
     received: Flow,
     local: Flow,
-    system: Flow,
+    system: Option<Flow>,
     retransmitted_packets: u64,
     rejected_packets: u64,
 }
@@ -120,7 +120,7 @@ pub fn write(to: impl Write, facts: &Facts<'_>, record: &Record) -> io::Result<(
         boot_seconds: record.loaded_at.map(|at| at.as_secs_f64()),
         elapsed_seconds: facts.elapsed.as_secs_f64(),
         ranks: places.map(|(id, nid)| rank(id, nid, record.ends.get(&id), facts)).collect(),
-        nodes: facts.nodes.iter().map(|spec| node(spec, record.reports.get(&spec.nid).filter(|_| on_qk))).collect(),
+        nodes: facts.nodes.iter().map(|spec| node(spec, record.reports.get(&spec.nid), on_qk)).collect(),
     };
     let mut to = BufWriter::new(to);
     serde_json::to_writer_pretty(&mut to, &report)?;
@@ -163,13 +163,14 @@ fn ending(ending: &ending::Ending) -> Ending<'_> {
     }
 }
 
-fn node(node: &machine::Node, report: Option<&ending::NodeReport>) -> Node {
+fn node(node: &machine::Node, report: Option<&ending::NodeReport>, on_qk: bool) -> Node {
+    let of_kernel = report.filter(|_| on_qk);
     let flow = |ending::Flow { messages, bytes }| Flow { messages, bytes };
     let portals = |traffic: ending::Traffic| Portals {
         sent: flow(traffic.sent),
         received: flow(traffic.received),
         local: flow(traffic.local),
-        system: flow(traffic.system),
+        system: on_qk.then(|| flow(traffic.system)),
         retransmitted_packets: traffic.retransmitted,
         rejected_packets: traffic.rejected,
     };
@@ -177,9 +178,9 @@ fn node(node: &machine::Node, report: Option<&ending::NodeReport>) -> Node {
         nid: node.nid.0,
         cores: node.cores,
         memory_bytes: node.memory,
-        os_memory_bytes: report.map(|report| report.os_memory),
-        kernel_heap_peak_bytes: report.map(|report| report.kernel_heap_peak),
-        fetched_bytes: report.map(|report| report.fetched_bytes),
+        os_memory_bytes: of_kernel.map(|report| report.os_memory),
+        kernel_heap_peak_bytes: of_kernel.map(|report| report.kernel_heap_peak),
+        fetched_bytes: of_kernel.map(|report| report.fetched_bytes),
         portals: report.map(|report| portals(report.traffic)),
     }
 }
