@@ -72,3 +72,10 @@ fn the_manual_lists_the_paths_that_a_node_serves() {
         assert!(listed.iter().any(|path| path.starts_with(found)), "the page lacks {found}");
     }
 }
+
+#[test]
+fn the_names_of_the_nodes_can_be_looked_up() {
+    let script = "getent -s files hosts $(hostname) nid00001 >/dev/null && tail -n +3 /etc/hosts";
+    let job = Yod::new("-sz 2 -SN sh -c").arg(format!("if [ $PMI_RANK = 0 ]; then {script}; fi")).run();
+    assert_eq!(job.assert_success().stdout, fs::read_to_string("/etc/hosts").unwrap());
+}

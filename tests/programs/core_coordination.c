@@ -99,7 +99,17 @@ static void what_wrappers_ask(void) {
     CHECK(places[0] == 0 && places[1] == -EFAULT);
 }
 
-int main(void) {
+static void a_wrapper_may_lift_the_limit_on_the_stack(char *self) {
+    struct rlimit limit;
+    CHECK(getrlimit(RLIMIT_STACK, &limit) == 0);
+    if (limit.rlim_max != RLIM_INFINITY) return;
+    limit.rlim_cur = RLIM_INFINITY;
+    CHECK(IN_CHILD(setrlimit(RLIMIT_STACK, &limit); execl(self, self, "deep", NULL); abort()) == 0);
+}
+
+int main(int count, char **arguments) {
+    if (count > 1) return *(volatile char *)alloca(40 * MIB) = 0;
+    a_wrapper_may_lift_the_limit_on_the_stack(*arguments);
     semaphores();
     signals_through_a_descriptor();
     splicing();

@@ -27,6 +27,9 @@ const MAX_STRING: usize = 128 << 10;
 /// What a rank gets beyond `-heap`, for its libraries' data.
 const LIBRARY_DATA: u64 = 8 << 20;
 
+/// What stands for a script's `ulimit -s unlimited`, if the rank can spare it: a whole stack is backed at once.
+const UNLIMITED_STACK: u64 = 256 << 20;
+
 /// Why a program could not be started.
 #[derive(Debug)]
 pub(crate) struct Failure {
@@ -131,7 +134,9 @@ fn run(
     arguments: impl Strings,
     environment: impl Strings,
 ) -> Result<(), Failure> {
-    let stack = task.process.state.lock().limits.stack().unwrap_or(task.job.description().resources.stack);
+    let stack = task.process.state.lock().limits.stack();
+    let ample = UNLIMITED_STACK.min(task.rank().memory().usage().total / 8);
+    let stack = stack.unwrap_or(task.job.description().resources.stack.max(ample));
     let memory = Memory::new(task.platform(), task.rank())?;
     let mut map = memory.lock(task)?;
     stack::map(task, &mut map, stack, program.wants_executable_stack())?;

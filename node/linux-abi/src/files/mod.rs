@@ -13,6 +13,7 @@ mod eventfd;
 mod file;
 mod generated;
 mod host;
+mod hosts;
 mod metadata;
 mod namespace;
 mod node;

@@ -1,11 +1,12 @@
 //! Opening a path, wherever it is served.
 
+use super::hosts::{self, Hosts};
 use super::namespace::{Place, resolve};
 use super::table::WorkingDirectory;
 use super::{Creation, Description, FileSystem, OpenFlags, metadata};
 use crate::{Task, errno::Errno};
 use alloc::sync::Arc;
-use linux_raw_sys::general::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, S_IFDIR, S_IFREG, X_OK};
+use linux_raw_sys::general::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, R_OK, S_IFDIR, S_IFREG, X_OK};
 
 /// How to make a file that `task` asks to have `mode`.
 pub fn creation(task: &Task, mode: u32) -> Creation {
@@ -42,7 +43,11 @@ fn open_place(
 ) -> Result<Option<Arc<Description>>, Errno> {
     Ok(match place {
         Place::Host(path) => {
-            Some(Description::new(task.job().remote().open(task, path.at(), flags, creation)?, flags, path.name()))
+            let (mut file, name) = (task.job().remote().open(task, path.at(), flags, creation)?, path.name());
+            if name == hosts::PATH && flags.access() == R_OK {
+                file = Arc::new(Hosts::new(task, file));
+            }
+            Some(Description::new(file, flags, name))
         }
         Place::Node(spot) => {
             spot.open(task, flags, creation)?.map(|file| Description::new(file, flags, &spot.path[..]))

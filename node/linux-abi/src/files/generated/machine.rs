@@ -47,8 +47,8 @@ fn uuid(mut bytes: [u8; 16]) -> String {
     [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-") + "\n"
 }
 
-/// A line of `meminfo` or `status`.
-pub fn kilobytes(name: &str, bytes: u64) -> String {
+/// A line of `meminfo`.
+fn kilobytes(name: &str, bytes: u64) -> String {
     format!("{:<15} {:8} kB\n", format!("{name}:"), bytes >> 10)
 }
 

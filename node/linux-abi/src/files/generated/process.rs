@@ -1,6 +1,6 @@
 //! `/proc/PID`. Each function takes the id of a process, or of one of its threads.
 
-use super::machine::{kilobytes, mounts};
+use super::machine::mounts;
 use super::{Generator, Listing, listing, text, topology};
 use crate::files::node::Node;
 use crate::platform::Access;
@@ -167,7 +167,7 @@ fn status(task: &Task, id: u32) -> Result<Vec<u8>, Errno> {
         format!("\nUmask:\t{:04o}\nState:\t{}\n", now.process.files().umask(), now.state()),
         format!("Tgid:\t{}\nPid:\t{id}\nPPid:\t{}\nTracerPid:\t0\n", now.process.pid().0, now.process.parent().0),
         format!("Uid:{}\nGid:{}\n", format!("\t{uid}").repeat(4), format!("\t{gid}").repeat(4)),
-        sizes.map(|(name, bytes)| kilobytes(name, bytes)).concat(),
+        sizes.map(|(name, bytes)| format!("{name}:\t{:8} kB\n", bytes >> 10)).concat(),
         format!("Threads:\t{}\n", now.threads),
         format!("Cpus_allowed:\t{}\n", topology::mask(&cores, task.platform().node().cores)),
         format!("Cpus_allowed_list:\t{}\nMems_allowed:\t1\nMems_allowed_list:\t0\n", topology::list(&cores)),
