@@ -10,17 +10,19 @@ mod launchers;
 mod loopback;
 mod measure;
 mod science;
+mod standing;
 mod transfers;
 
 use std::process::ExitCode;
 
-const BENCHMARKS: [(&str, fn()); 11] = [
+const BENCHMARKS: [(&str, fn()); 12] = [
     ("kernel", kernel::run),
     ("transfers", transfers::run),
     ("requests", science::requests),
     ("qk-lammps", science::lammps),
     ("qk-hpcc", science::hpcc),
     ("launch", applications::launch),
+    ("standing", standing::run),
     ("collectives", collectives::run),
     ("loopback", loopback::run),
     ("lammps", applications::lammps),

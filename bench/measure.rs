@@ -26,7 +26,12 @@ pub fn command(program: impl AsRef<OsStr>, words: &str) -> Command {
     let mut command = Command::new("timeout");
     command.args(["--kill-after=5", LIMIT]).arg(program).args(words.split_whitespace());
     // Cargo's search path would slow the start of every dynamic program.
-    command.current_dir(scratch()).env_remove("LD_LIBRARY_PATH").env("YOD_CONFIG", "/dev/null").stdin(Stdio::null());
+    command
+        .current_dir(scratch())
+        .env_remove("LD_LIBRARY_PATH")
+        .env("YOD_CONFIG", "/dev/null")
+        .env("CNW_MACHINE", "/dev/null")
+        .stdin(Stdio::null());
     command
 }
 

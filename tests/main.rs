@@ -12,6 +12,7 @@ mod languages;
 mod linux_abi;
 mod linux_nodes;
 mod losses;
+mod machine;
 mod mpi;
 mod mpi_libraries;
 mod network;

@@ -25,6 +25,7 @@ fn a_rank_that_leaves_or_aborts_ends_the_job(os: &str) {
 fn shell(directory: &Path, script: &str) -> String {
     let mut shell = Command::new("timeout");
     shell.args(["180", "sh", "-ec", script, "sh", env!("CARGO_BIN_EXE_oshcc"), env!("CARGO_BIN_EXE_oshrun")]);
+    shell.env("CNW_MACHINE", "/dev/null");
     shell.arg(repository().join("tests/programs/runtime.c")).current_dir(directory);
     let output = shell.env("CNW_MACHINE", directory.join("none")).env_remove("LD_LIBRARY_PATH").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

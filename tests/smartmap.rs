@@ -275,7 +275,11 @@ fn a_killed_job_leaves_none_of_mpichs_shared_memory() {
 #[test]
 fn a_host_that_refuses_the_nodes_file_is_named_as_the_cause() {
     let script = r#"ulimit -f 1000000 && exec timeout -k 2 60 "$0" -os linux -v -sz 1 -heap 1G true"#;
-    let job = std::process::Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_yod")]).output().unwrap();
+    let job = std::process::Command::new("sh")
+        .args(["-c", script, env!("CARGO_BIN_EXE_yod")])
+        .env("CNW_MACHINE", "/dev/null")
+        .output()
+        .unwrap();
     let said = String::from_utf8_lossy(&job.stderr);
     assert!(job.status.success() && said.contains("ulimit -f") && !said.contains("statically"), "{said}");
 }

@@ -28,7 +28,7 @@ fn run_in(directory: &Path, words: &str) -> Output {
     let mut yod = Command::new("timeout");
     yod.args(["--kill-after=5", "180", "./yod"]).args(words.split(' ')).current_dir(directory);
     yod.env_clear().env("PATH", "/usr/bin:/bin").env("XDG_CACHE_HOME", directory).env("TMPDIR", directory);
-    yod.env("YOD_CONFIG", "/dev/null");
+    yod.env("YOD_CONFIG", "/dev/null").env("CNW_MACHINE", "/dev/null");
     if rustix::process::geteuid().is_root() {
         yod.uid(NOBODY).gid(NOBODY);
     }

@@ -72,6 +72,10 @@ fn main() {
     }
     fs::write(out_dir.join("headers.rs"), format!("[{table}]")).expect("OUT_DIR is writable");
     println!("cargo::rustc-env=CATAMOUNT_LIBRARIES_HASH={:016x}", hash.finish());
+    for (_, _, file) in IMAGES {
+        hash.write(&fs::read(build.output.join(file)).expect("the image has just been built"));
+    }
+    println!("cargo::rustc-env=CATAMOUNT_BUILD={:08x}", hash.finish() as u32);
 }
 
 impl Build {

@@ -9,12 +9,14 @@
 
 mod compile;
 pub mod kit;
+mod machine;
 mod outcome;
 pub mod processes;
 mod reference;
 mod yod;
 
 pub use compile::{Mpi, c, c_with, compile, mpi, mpi_with, repository, wheel};
+pub use machine::Machine;
 pub use outcome::Outcome;
 pub use reference::{on_host, under_mpirun};
 pub use yod::{Running, Yod};

@@ -40,8 +40,8 @@ impl Yod {
         for name in ["LD_LIBRARY_PATH", "YOD_OS", "YOD_TIME_LIMIT", "YOD_SMARTMAP", "YOD_PORTALS", "OMP_NUM_THREADS"] {
             command.env_remove(name);
         }
-        // Neither the site's xt.conf nor the user's may change a test's job.
-        command.env("YOD_CONFIG", "/dev/null");
+        // No xt.conf, and no standing machine of the user's, may change a test's job.
+        command.env("YOD_CONFIG", "/dev/null").env("CNW_MACHINE", "/dev/null");
         Self { command, root, input: Vec::new(), limit: LIMIT }
     }
 

@@ -1,7 +1,7 @@
 //! The PCT's children: its ranks, and, since it is a subreaper, every process that they orphan.
 
 use rustix::io::Errno;
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use std::fs;
 use std::mem::MaybeUninit;
 use std::os::unix::process::ExitStatusExt;
@@ -44,6 +44,24 @@ pub(crate) fn kill_all() {
         }
         children.into_iter().for_each(|child| _ = reap(child));
     }
+}
+
+/// Kills and reaps every child but `spared`, and those that they orphan. It is for a subreaper whose PCT was killed.
+pub fn kill_orphans(spared: &[Pid]) {
+    loop {
+        let mut orphans = list();
+        orphans.retain(|child| !spared.contains(child) && process::kill_process(*child, Signal::KILL).is_ok());
+        if orphans.is_empty() {
+            return;
+        }
+        orphans.into_iter().for_each(|child| _ = reap(child));
+    }
+}
+
+/// The children that are left. It is quick if there are none.
+pub(crate) fn living() -> Vec<Pid> {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    if process::waitid(WaitId::All, options).is_ok() { list() } else { Vec::new() }
 }
 
 fn list() -> Vec<Pid> {

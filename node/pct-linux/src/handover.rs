@@ -1,7 +1,9 @@
-//! What a PCT gets from whoever starts it, beside the link: its settings, and then its ranks' descriptors.
+//! What a PCT gets from whoever starts it, beside the link: its settings, a job's terms, and then its ranks'
+//! descriptors. On a standing machine the last two come from yod, on a socket of the job's own.
 //!
 //! They come over a private socket, because a command line must not show the key, and a link cannot carry descriptors.
 
+use crate::Heritage;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, AddressFamily, RecvFlags, ReturnFlags, SendFlags, SocketFlags, SocketType, sockopt};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
@@ -10,7 +12,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
-use wire::{Bytes, Nid, Rank};
+use wire::{Bytes, JobId, Nid, Rank};
 
 /// Longer than any message: the longest is a list of processors and a few paths.
 const MAX_MESSAGE: usize = 32 << 10;
@@ -41,17 +43,29 @@ pub struct Settings {
     pub memory: u64,
     /// The host's nodes have more cores than it does, so a rank that waits should yield.
     pub crowded: bool,
+    /// The node is a standing machine's, and serves one job after another.
+    pub standing: bool,
+}
+
+/// What a job needs of a Linux node beside its description.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
     /// Whether ranks get a file for `libsmartmap`.
     pub smartmap: bool,
     /// Directories to remove at the end, since whoever made them may have been killed.
     pub scratch: Vec<Bytes>,
     /// Files whose paths start with one of these are removed at the end too.
     pub litter: Vec<Bytes>,
+    /// What the ranks inherit from yod.
+    pub heritage: Heritage,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Message {
     Settings(Settings),
+    /// With the socket that the job's terms and ranks come on.
+    Job(JobId),
+    Terms(Terms),
     Rank(Rank),
 }
 
@@ -62,11 +76,22 @@ pub struct Sender(OwnedFd);
 impl Sender {
     /// Makes the socket with `settings` waiting in it, and returns the PCT's end too.
     pub fn new(settings: Settings) -> io::Result<(Self, OwnedFd)> {
-        let (ours, theirs) = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-        sockopt::set_socket_timeout(&ours, sockopt::Timeout::Send, Some(SEND_LIMIT))?;
+        let (ours, theirs) = socket_pair()?;
         let sender = Self(ours);
         sender.send(&Message::Settings(settings), &[])?;
         Ok((sender, theirs))
+    }
+
+    /// Makes a socket for `job` alone to the PCT of a standing machine, and returns the end that yod is to send on.
+    pub fn open_for(&self, job: JobId) -> io::Result<OwnedFd> {
+        let (ours, theirs) = socket_pair()?;
+        self.send(&Message::Job(job), &[theirs.as_fd()])?;
+        Ok(ours)
+    }
+
+    /// Gives the PCT the job's terms.
+    pub fn set_terms(&self, terms: &Terms) -> io::Result<()> {
+        self.send(&Message::Terms(terms.clone()), &[])
     }
 
     /// Gives the PCT the descriptors of all its ranks. It is not ready before it has them.
@@ -93,6 +118,20 @@ impl Sender {
     }
 }
 
+/// A socket from [`Sender::open_for`].
+impl From<OwnedFd> for Sender {
+    fn from(socket: OwnedFd) -> Self {
+        Self(socket)
+    }
+}
+
+/// The sending end, and the PCT's.
+fn socket_pair() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (ours, theirs) = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    sockopt::set_socket_timeout(&ours, sockopt::Timeout::Send, Some(SEND_LIMIT))?;
+    Ok((ours, theirs))
+}
+
 /// The PCT's end.
 #[derive(Debug)]
 pub(crate) struct Receiver(pub OwnedFd);
@@ -103,6 +142,22 @@ impl Receiver {
         match self.receive()? {
             Some((Message::Settings(settings), _)) => Ok(settings),
             _ => Err(io::Error::other("its settings are missing")),
+        }
+    }
+
+    /// A standing machine's next job, and its socket.
+    pub fn job(&self) -> io::Result<(JobId, Self)> {
+        match self.receive()?.map(|(message, mut descriptors)| (message, descriptors.pop())) {
+            Some((Message::Job(job), Some(socket))) => Ok((job, Self(socket))),
+            _ => Err(io::Error::other("a job's socket is missing")),
+        }
+    }
+
+    /// A job's first message.
+    pub fn terms(&self) -> io::Result<Terms> {
+        match self.receive()? {
+            Some((Message::Terms(terms), _)) => Ok(terms),
+            _ => Err(io::Error::other("the job's terms are missing")),
         }
     }
 

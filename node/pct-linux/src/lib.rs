@@ -7,12 +7,17 @@ mod children;
 mod cleanup;
 pub mod handover;
 mod heap;
+mod heritage;
+mod leftovers;
 mod portals;
 mod ranks;
 mod spawn;
+mod tenant;
 pub mod topology;
 
+pub use children::kill_orphans;
 pub use cleanup::remove_scratch;
+pub use heritage::Heritage;
 
 use handover::Settings;
 use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM, SIGTSTP};
@@ -23,14 +28,24 @@ use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::sync::mpsc;
 use std::{io, iter, thread};
+use tenant::{Door, Tenant};
 use wire::control::{Message, NodeInfo};
 use wire::ending::NodeReport;
 use wire::job::Job;
-use wire::{Nid, NodeRanks};
+use wire::{JobId, Nid, NodeRanks};
 
 enum Input {
     Event(Box<Event>),
     Signal(nix::sys::signal::Signal),
+    Tenant(JobId, Tenant),
+}
+
+/// The network, as the PCT uses it.
+pub trait Network {
+    /// As [`Kernel::send`].
+    fn send(&self, to: Nid, message: &Message);
+    /// As [`Kernel::forget_peers`].
+    fn forget_peers(&self);
 }
 
 /// How the network tells the PCT what happens.
@@ -46,12 +61,9 @@ impl Inbox {
 
 /// Serves as a node until `SIGTERM` comes, or the service side is lost. `SIGTSTP` pauses the ranks until `SIGCONT`.
 ///
-/// `handover` is the PCT's end of a [`handover::Sender`]. `connect` joins the network, and returns what sends on it.
+/// `handover` is the PCT's end of a [`handover::Sender`]. `connect` joins the network.
 /// The process must have only one thread so far.
-pub fn serve<S: Fn(Nid, &Message)>(
-    handover: OwnedFd,
-    connect: impl FnOnce(&Settings, Inbox) -> io::Result<S>,
-) -> io::Result<()> {
+pub fn serve<N: Network>(handover: OwnedFd, connect: impl FnOnce(&Settings, Inbox) -> io::Result<N>) -> io::Result<()> {
     // This takes the number of the ranks' PMI-1 socket if it is free, so that nothing that a new rank needs has it.
     let placeholder = File::open("/dev/null")?;
     let signals = SIGCHLD | SIGTERM | SIGINT | SIGHUP | SIGTSTP | SIGCONT;
@@ -65,21 +77,34 @@ pub fn serve<S: Fn(Nid, &Message)>(
     _ = rustix::io::fcntl_dupfd_cloexec(&placeholder, descriptors);
     let mut ranks = Ranks::new(settings.clone());
     let (sender, inputs) = mpsc::channel();
-    let send = connect(&settings, Inbox(sender.clone()))?;
+    let network = connect(&settings, Inbox(sender.clone()))?;
+    if settings.standing {
+        let sender = sender.clone();
+        thread::Builder::new().name("jobs".into()).spawn(move || receive_tenants(&handover, &sender))?;
+    } else {
+        ranks.tenant = Tenant::receive(&handover)?;
+    }
     let mut caught = iter::from_fn(move || signals.wait().ok()).map(Input::Signal);
-    thread::Builder::new().name("signals".into()).spawn(move || caught.try_for_each(|input| sender.send(input)))?;
-    ranks.given = iter::from_fn(|| handover.rank().transpose()).collect::<io::Result<_>>()?;
+    let pass_on = move || caught.all(|input| sender.send(input).is_ok());
+    thread::Builder::new().name("signals".into()).spawn(pass_on)?;
 
-    send(Nid::SERVICE, &Message::Ready(NodeInfo { cores: settings.cores, free_bytes: settings.memory }));
-    let (mut pct, mut linux) = (Pct::new(settings.nid), Linux { nid: settings.nid, ranks, send });
+    let info = NodeInfo { cores: settings.cores, free_bytes: settings.memory };
+    network.send(Nid::SERVICE, &Message::Ready(info));
+    let (mut pct, mut linux) = (Pct::new(settings.nid), Linux { nid: settings.nid, info, ranks, network });
+    let mut door = Door::default();
     for input in inputs {
         match input {
             Input::Event(event) if matches!(*event, Event::Lost(Nid::SERVICE)) => break,
-            Input::Event(event) => pct.handle(*event, &mut linux),
+            Input::Event(event) => door.screen(*event).into_iter().for_each(|event| pct.handle(event, &mut linux)),
+            Input::Tenant(job, tenant) => door.knock(job, tenant),
             Input::Signal(SIGTERM | SIGINT | SIGHUP) => break,
             Input::Signal(SIGTSTP) => linux.ranks.signal(Signal::STOP),
             Input::Signal(SIGCONT) => linux.ranks.signal(Signal::CONT),
             Input::Signal(_) => {}
+        }
+        if let Some((assignment, tenant)) = door.open() {
+            linux.ranks.tenant = tenant;
+            pct.handle(assignment, &mut linux);
         }
         while let Some(end) = linux.ranks.next_end() {
             pct.handle(Event::RankEnded(end), &mut linux);
@@ -88,16 +113,29 @@ pub fn serve<S: Fn(Nid, &Message)>(
     Ok(())
 }
 
-/// Linux, as the policy sees it.
-struct Linux<S> {
-    nid: Nid,
-    ranks: Ranks,
-    send: S,
+/// Reads each job's socket on a thread of its own, since a yod that is stopped may never finish.
+fn receive_tenants(machine: &handover::Receiver, inputs: &mpsc::Sender<Input>) {
+    while let Ok((job, socket)) = machine.job() {
+        let inputs = inputs.clone();
+        thread::spawn(move || match Tenant::receive(&socket) {
+            Ok(tenant) => _ = inputs.send(Input::Tenant(job, tenant)),
+            Err(error) => eprintln!("job {job} did not arrive: {error}"),
+        });
+    }
 }
 
-impl<S: Fn(Nid, &Message)> Kernel for Linux<S> {
+/// Linux, as the policy sees it.
+struct Linux<N> {
+    nid: Nid,
+    /// What the node offers when it holds nothing.
+    info: NodeInfo,
+    ranks: Ranks,
+    network: N,
+}
+
+impl<N: Network> Kernel for Linux<N> {
     fn send(&mut self, to: Nid, message: &Message) {
-        (self.send)(to, message);
+        self.network.send(to, message);
     }
 
     fn start(&mut self, job: &Job, ranks: NodeRanks) -> Result<(), String> {
@@ -113,5 +151,19 @@ impl<S: Fn(Nid, &Message)> Kernel for Linux<S> {
     fn finish(&mut self) -> NodeReport {
         self.ranks.finish();
         NodeReport { nid: self.nid, traffic: self.ranks.traffic(), ..NodeReport::default() }
+    }
+
+    fn forget_peers(&mut self) {
+        self.network.forget_peers();
+    }
+
+    fn reclaim(&mut self) -> Result<NodeInfo, String> {
+        self.forget_peers();
+        self.ranks.vacate();
+        Ok(NodeInfo { free_bytes: self.info.free_bytes.saturating_sub(leftovers::bytes()), ..self.info })
+    }
+
+    fn log(&mut self, line: &str) {
+        eprintln!("{line}");
     }
 }

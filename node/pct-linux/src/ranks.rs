@@ -1,12 +1,13 @@
 //! A node's ranks, as Linux processes.
 
-use crate::handover::{Descriptors, Settings};
+use crate::children;
+use crate::handover::Settings;
 use crate::heap::{self, SharedHeap};
 use crate::portals::Portals;
 use crate::spawn::{self, Leader};
-use crate::{children, cleanup};
+use crate::tenant::Tenant;
 use rustix::process::{Pid, Signal, kill_process_group};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 use wire::ending::{Ending, RankEnd, Traffic, Usage};
@@ -18,8 +19,7 @@ use wire::{NodeRanks, Rank};
 #[derive(Debug)]
 pub(crate) struct Ranks {
     settings: Settings,
-    /// The descriptors of those that have not started.
-    pub given: BTreeMap<Rank, Descriptors>,
+    pub tenant: Tenant,
     running: HashMap<Pid, Running>,
     heap: Option<SharedHeap>,
     portals: Option<Portals>,
@@ -36,7 +36,7 @@ struct Running {
 
 impl Ranks {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, given: BTreeMap::new(), running: HashMap::new(), heap: None, portals: None }
+        Self { settings, tenant: Tenant::default(), running: HashMap::new(), heap: None, portals: None }
     }
 
     /// As [`pct::Kernel::start`].
@@ -48,13 +48,12 @@ impl Ranks {
         }
         let stack = spawn::stack_limit(each.stack)
             .map_err(|hard| format!("-stack is more than the {} KiB that ulimit -H -s allows", hard >> 10))?;
-        let prepare = |rank| Some((rank, spawn::command(job, node, rank)?, self.given.remove(&rank)?));
+        let prepare = |rank| Some((rank, spawn::command(job, node, rank)?, self.tenant.given.remove(&rank)?));
         let prepared: Option<Vec<_>> = node.ranks().map(prepare).collect();
         let prepared = prepared.ok_or("a rank has no program, or no standard streams")?;
 
         let create = || SharedHeap::create(node.count, settings.memory, each, settings.crowded);
-        self.heap = settings.smartmap.then(create).flatten();
-        self.portals = None;
+        self.heap = self.tenant.terms.smartmap.then(create).flatten();
         self.portals = Portals::create(job, node, settings);
         let mut fallbacks = if heap::allows_process_vm() { vec![] } else { WITHOUT_PROCESS_VM.to_vec() };
         fallbacks.retain(|(name, _)| job.environment.iter().all(|variable| variable.name != name.as_bytes()));
@@ -68,7 +67,7 @@ impl Ranks {
             };
             let cpus = settings.cpus.iter().flatten().skip((local * each.cores) as usize).take(each.cores as usize);
             let (cpus, started) = (cpus.copied().collect::<Vec<_>>(), Instant::now());
-            match Leader::start(command, descriptors, &cpus, stack, each.small_pages) {
+            match Leader::start(command, descriptors, &cpus, stack, job, &self.tenant.terms.heritage) {
                 Ok(leader) => _ = self.running.insert(leader.pid, Running { leader, rank, local, cpus, started }),
                 Err(error) => {
                     self.finish();
@@ -108,6 +107,11 @@ impl Ranks {
         self.portals.as_ref().map(Portals::traffic).unwrap_or_default()
     }
 
+    /// Drops what is kept of a job until all of its nodes have finished.
+    pub fn vacate(&mut self) {
+        (self.tenant, self.portals) = Default::default();
+    }
+
     fn reap(&mut self, child: Pid, running: Running) -> RankEnd {
         _ = kill_process_group(child, Signal::KILL);
         let (status, used) = children::reap(child);
@@ -122,7 +126,7 @@ impl Ranks {
         let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
         let heap = match &self.heap {
             Some(heap) => heap.report(running.local),
-            None => self.settings.smartmap.then_some(heap::NO_FILE),
+            None => self.tenant.terms.smartmap.then_some(heap::NO_FILE),
         };
         let usage = Usage {
             cores: running.cpus,
@@ -142,8 +146,5 @@ impl Ranks {
 impl Drop for Ranks {
     fn drop(&mut self) {
         self.finish();
-        // Other nodes share these. The last to get here does so when no rank is left to write more.
-        self.settings.scratch.iter().for_each(|directory| cleanup::remove_scratch(directory));
-        self.settings.litter.iter().for_each(|prefix| cleanup::remove_files(prefix));
     }
 }

@@ -1,9 +1,10 @@
 //! Starting one rank.
 
 use crate::handover::Descriptors;
-use crate::topology;
+use crate::{Heritage, topology};
 use nix::sys::signal::SigSet;
 use nix::unistd::{ForkResult, fork};
+use rustix::fs::Mode;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use rustix::thread::{CpuSet, disable_transparent_huge_pages, sched_setaffinity};
@@ -56,12 +57,13 @@ impl Leader {
         [input, output, errors, pmi]: Descriptors,
         cpus: &[u32],
         stack: Rlimit,
-        small_pages: bool,
+        job: &Job,
+        heritage: &Heritage,
     ) -> io::Result<Self> {
         let mut set = CpuSet::new();
         cpus.iter().for_each(|&cpu| set.set(cpu as usize));
         let cpus = Some((set, topology::numa_node(cpus))).filter(|_| !cpus.is_empty());
-        let setup = Setup { parent: process::getpid(), pmi, cpus, stack, small_pages };
+        let setup = Setup { parent: process::getpid(), pmi, cpus, stack, job, heritage };
         command.stdin(input).stdout(output).stderr(errors).process_group(0);
         let (failure, mut report) = io::pipe()?;
         // SAFETY: beside system calls, the child uses only the allocator, which the C library makes safe across `fork`,
@@ -88,28 +90,31 @@ impl Leader {
 }
 
 /// What a rank's process does to itself before it executes the program.
-struct Setup {
+struct Setup<'a> {
     parent: Pid,
     pmi: OwnedFd,
     /// Its processors, and their NUMA node.
     cpus: Option<(CpuSet, Option<u32>)>,
     stack: Rlimit,
-    small_pages: bool,
+    job: &'a Job,
+    heritage: &'a Heritage,
 }
 
-impl Setup {
+impl Setup<'_> {
     fn apply(&self) -> io::Result<()> {
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         if process::getppid() != Some(self.parent) {
             return Err(Errno::SRCH.into());
         }
+        self.heritage.adopt();
+        process::umask(Mode::from_raw_mode(self.job.user.umask));
         process::setrlimit(Resource::Stack, self.stack)?;
         // A sandbox may deny these. The program is then slower, but no less right.
         if let Some((cpus, numa_node)) = &self.cpus {
             _ = sched_setaffinity(None, cpus);
             numa_node.map(prefer_memory_of);
         }
-        if self.small_pages {
+        if self.job.resources.small_pages {
             _ = disable_transparent_huge_pages(true);
         }
         // SAFETY: the PCT keeps that number in use from its start, so the descriptor that is replaced is not one that

@@ -7,7 +7,7 @@ extern crate alloc;
 use alloc::string::{String, ToString};
 use alloc::{borrow::Cow, vec, vec::Vec};
 use pct::{Event, Kernel, Pct};
-use qk_abi::pct::{Inventory, MAX_CALL, Notice, Request};
+use qk_abi::pct::{Inventory, MAX_CALL, Notice, Request, Scrubbing};
 use wire::control::{Message, NodeInfo};
 use wire::ending::NodeReport;
 use wire::job::Job;
@@ -31,6 +31,7 @@ pub unsafe extern "C" fn main(heap: *mut u8, len: usize) -> ! {
     let mut qk = Qk { calls, inventory };
     qk.send(Nid::SERVICE, &Message::Ready(info));
     loop {
+        while pct.is_between_jobs() && qk.scrub() == Scrubbing::Unfinished {}
         let event = match qk.calls.ask(&Request::Wait) {
             Notice::Message { from, bytes } => match wire::decode(bytes) {
                 Ok(message) => Event::Message { from, message },
@@ -53,12 +54,20 @@ struct Qk {
     inventory: Inventory,
 }
 
+impl Qk {
+    /// A page at a time, because the node takes no interrupt during a call, and must not fall silent.
+    fn scrub(&mut self) -> Scrubbing {
+        self.calls.ask(&Request::Scrub)
+    }
+}
+
 impl Kernel for Qk {
     fn send(&mut self, to: Nid, message: &Message) {
         self.calls.ask(&Request::Send { to, bytes: &wire::encode(message) })
     }
 
     fn start(&mut self, job: &Job, ranks: NodeRanks) -> Result<(), String> {
+        while self.scrub() != Scrubbing::Done {}
         let grants = pct::grants::divide(&self.inventory, ranks.count, job.resources);
         self.calls
             .ask(&Request::Start { job: Cow::Borrowed(job), grants: grants.map_err(|misfit| misfit.to_string())? })
@@ -70,6 +79,19 @@ impl Kernel for Qk {
 
     fn finish(&mut self) -> NodeReport {
         self.calls.ask(&Request::Revoke)
+    }
+
+    fn forget_peers(&mut self) {
+        self.calls.ask(&Request::ForgetPeers)
+    }
+
+    fn reclaim(&mut self) -> Result<NodeInfo, String> {
+        let free = self.calls.ask::<Result<u64, String>>(&Request::Reclaim)?;
+        Ok(NodeInfo { cores: self.inventory.cores, free_bytes: free + HEAP.free() as u64 })
+    }
+
+    fn log(&mut self, line: &str) {
+        self.calls.ask(&Request::Log(line))
     }
 }
 

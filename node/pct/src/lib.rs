@@ -11,12 +11,13 @@ extern crate alloc;
 
 pub mod grants;
 mod node;
+mod tenancy;
 pub mod tree;
 
 pub use node::Pct;
 
 use alloc::string::String;
-use wire::control::Message;
+use wire::control::{Message, NodeInfo};
 use wire::ending::{NodeReport, RankEnd};
 use wire::job::Job;
 use wire::{Nid, NodeRanks};
@@ -31,6 +32,12 @@ pub trait Kernel {
     fn signal(&mut self, signal: u8);
     /// Takes back all that the job had. Called once after each successful `start`, when its last rank has ended.
     fn finish(&mut self) -> NodeReport;
+    /// Drops the connections to all but [`Nid::SERVICE`], with whatever is under way on them.
+    fn forget_peers(&mut self);
+    /// Returns the node, which has no ranks, to its state after boot, and measures it; or says why it cannot.
+    fn reclaim(&mut self) -> Result<NodeInfo, String>;
+    /// Writes a line on the node's console.
+    fn log(&mut self, line: &str);
 }
 
 /// Something that has happened.

@@ -1,8 +1,9 @@
 //! One node's part in a job, from its load to its end.
 
+use crate::tenancy::Tenancy;
 use crate::{Event, Kernel, tree};
 use alloc::{boxed::Box, format, string::String, vec, vec::Vec};
-use wire::control::Message;
+use wire::control::{Message, NodeInfo};
 use wire::ending::{NodeReport, RankEnd};
 use wire::job::Job;
 use wire::{JobId, Nid};
@@ -16,6 +17,9 @@ const REPORT_BATCH: usize = 256;
 #[derive(Debug)]
 pub struct Pct {
     nid: Nid,
+    tenancy: Tenancy,
+    /// What the node offered when it was last reclaimed.
+    info: NodeInfo,
     part: Option<Part>,
 }
 
@@ -36,7 +40,7 @@ struct Part {
 impl Pct {
     /// The PCT of node `nid`, with no job.
     pub fn new(nid: Nid) -> Self {
-        Self { nid, part: None }
+        Self { nid, tenancy: Tenancy::Booted, info: NodeInfo::default(), part: None }
     }
 
     /// Whether the node, or one under it, still has a part in a job.
@@ -44,10 +48,19 @@ impl Pct {
         self.part.is_some()
     }
 
+    /// Whether the node is a standing machine's, and is waiting for its next job.
+    pub fn is_between_jobs(&self) -> bool {
+        self.tenancy != Tenancy::Booted && !self.is_busy()
+    }
+
     /// Acts on `event`.
     pub fn handle(&mut self, event: Event, kernel: &mut impl Kernel) {
         match (event, &mut self.part) {
             (Event::Message { from, message: Message::Load(job) }, _) => self.load(from, job, kernel),
+            (Event::Message { from: Nid::SERVICE, message: Message::Assign { job, launcher } }, None) => {
+                self.assign(job, launcher, kernel);
+            }
+            (Event::Message { from: Nid::SERVICE, message: Message::Release(job) }, _) => self.release(job, kernel),
             (Event::Message { from, message }, Some(part)) => part.receive(from, message, kernel),
             (Event::RankEnded(end), Some(part)) => part.rank_ended(end, kernel),
             (Event::Lost(nid), Some(part)) => part.lost(nid, kernel),
@@ -56,9 +69,47 @@ impl Pct {
         if let Some(mut part) = self.part.take_if(|part| part.running == 0 && part.children.is_empty()) {
             part.send_reports(true, kernel);
         }
+        if let (Tenancy::Leaving(job), None) = (self.tenancy, &self.part) {
+            self.vacate(job, kernel);
+        }
+    }
+
+    fn assign(&mut self, job: JobId, launcher: Nid, kernel: &mut impl Kernel) {
+        // A node of the last job may have called since this one was reclaimed, and have forgotten it since.
+        kernel.forget_peers();
+        self.tenancy = Tenancy::Assigned(job);
+        kernel.send(launcher, &Message::Ready(self.info));
+        kernel.log(&format!("job {job}"));
+    }
+
+    /// The machine tells each node itself, since the tree may be broken, so nothing is passed up or down.
+    fn release(&mut self, job: JobId, kernel: &mut impl Kernel) {
+        self.tenancy = Tenancy::Leaving(job);
+        if let Some(part) = &mut self.part {
+            (part.parent, part.children) = (None, vec![]);
+            part.signal(SIGKILL, kernel);
+        }
+    }
+
+    fn vacate(&mut self, job: JobId, kernel: &mut impl Kernel) {
+        self.tenancy = Tenancy::Vacant;
+        let answer = match kernel.reclaim() {
+            Ok(info) => {
+                if core::mem::replace(&mut self.info, info).cores == 0 {
+                    let (name, mib) = (self.nid.hostname(), info.free_bytes >> 20);
+                    kernel.log(&format!("{name} is up: cores {}, free memory {mib} MiB", info.cores));
+                }
+                Message::Idle(info)
+            }
+            Err(cause) => Message::Refused { job, nid: self.nid, cause },
+        };
+        kernel.send(Nid::SERVICE, &answer);
     }
 
     fn load(&mut self, from: Nid, job: Box<Job>, kernel: &mut impl Kernel) {
+        if !self.tenancy.admits(job.id) {
+            return;
+        }
         let mut part = Part { job: job.id, parent: Some(from), children: vec![], running: 0, reports: vec![] };
         let ranks = match (&self.part, job.map.node(self.nid)) {
             (None, Some(ranks)) => ranks,

@@ -2,12 +2,13 @@
 
 use pct::{Event, Kernel, Pct};
 use std::collections::VecDeque;
-use wire::control::Message;
+use wire::control::{Message, NodeInfo};
 use wire::ending::{Ending, NodeReport, RankEnd};
 use wire::job::{Job, Resources};
 use wire::{JobId, Nid, NodeRanks, Run};
 
 const JOB: JobId = JobId(7);
+const INFO: NodeInfo = NodeInfo { cores: 2, free_bytes: 1 << 30 };
 const BROKEN: Nid = Nid(1000);
 
 struct Node {
@@ -37,6 +38,14 @@ impl Kernel for Node {
     fn finish(&mut self) -> NodeReport {
         NodeReport { nid: self.nid, ..Default::default() }
     }
+
+    fn forget_peers(&mut self) {}
+
+    fn reclaim(&mut self) -> Result<NodeInfo, String> {
+        self.ranks.map_or(Ok(INFO), |_| Err("ranks are running".into()))
+    }
+
+    fn log(&mut self, _: &str) {}
 }
 
 struct Machine(Vec<(Pct, Node)>);
@@ -143,4 +152,18 @@ fn a_lost_child_is_named_and_a_lost_parent_ends_the_job() {
     assert_eq!(machine.run(Nid(5), Event::Lost(Nid(1))), []);
     assert_eq!(machine.run(Nid(0), Event::Lost(Nid::SERVICE)), []);
     assert!(machine.is_idle());
+}
+
+#[test]
+fn a_standing_node_is_released_by_itself_and_takes_no_load_but_that_of_its_job() {
+    let (mut machine, _) = Machine::loaded(2);
+    assert_eq!(machine.tell(Message::Release(JOB)), [Message::Idle(INFO)]);
+    assert!(machine.0[0].0.is_between_jobs() && machine.0[1].0.is_busy());
+
+    assert_eq!(machine.tell(load(JOB, 1)), []);
+    assert_eq!(machine.tell(Message::Assign { job: JobId(8), launcher: Nid::SERVICE }), [Message::Ready(INFO)]);
+    assert_eq!(machine.tell(load(JOB, 1)), []);
+    assert!(machine.0[0].0.is_between_jobs(), "the load of a job that has gone was taken");
+    assert_eq!(machine.tell(load(JobId(8), 1)), []);
+    assert!(machine.0[0].0.is_busy());
 }

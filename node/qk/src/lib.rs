@@ -11,6 +11,7 @@ extern crate alloc;
 
 mod boot;
 mod clock;
+mod console;
 mod cpu;
 mod job;
 mod memory;
@@ -20,5 +21,6 @@ mod panic;
 mod pct;
 mod portals;
 mod random;
+mod reclaim;
 mod sched;
 mod user;

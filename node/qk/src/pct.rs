@@ -3,12 +3,12 @@
 use crate::memory::{self, Grant, PageTables, STACK_BLOCK, UserMemory};
 use crate::sched::{self, Thread};
 use crate::user::Context;
-use crate::{clock, cpu, job, net};
+use crate::{clock, console, cpu, job, net, reclaim};
 use alloc::{boxed::Box, collections::VecDeque, sync::Arc, vec, vec::Vec};
 use link::Channel;
 use linux_abi::platform::{Access, Registers, Stop};
 use qk_abi::layout::{PAGE, USER_END};
-use qk_abi::pct::{Extent, Inventory, MAX_CALL, MEMORY, Notice, Phys, Request, STACK};
+use qk_abi::pct::{Extent, Inventory, MAX_CALL, MEMORY, Notice, Phys, Request, STACK, Scrubbing};
 use spin::{Mutex, Once};
 use wire::ending::RankEnd;
 use wire::{Core, Nid};
@@ -18,10 +18,6 @@ const TABLES: u64 = 12;
 
 /// Beyond this many bytes of unread notices, the network holds back control messages.
 const BACKLOG: usize = 64 << 10;
-
-/// How long a job waits for the last one's threads to leave their cores, and how often it looks; in nanoseconds.
-const RELEASE_LIMIT: u64 = 5_000_000_000;
-const RELEASE_POLL: u64 = 100_000;
 
 static THREAD: Once<Arc<Thread>> = Once::new();
 
@@ -46,6 +42,14 @@ pub fn peer_lost(nid: Nid) {
 /// Tells the PCT that a rank has no process left.
 pub fn rank_ended(end: RankEnd) {
     notify(&Notice::RankEnded(end));
+}
+
+/// Drops the notices that the PCT has not read.
+pub fn discard_notices() {
+    if !has_room() {
+        sched::poll_net_at(clock::now());
+    }
+    *NOTICES.lock() = VecDeque::new();
 }
 
 fn notify(notice: &Notice) {
@@ -99,7 +103,7 @@ fn serve(nid: Nid, tables: &PageTables, mut context: Context) -> ! {
         assert!(request_len <= MAX_CALL as u64, "the PCT's request is too long");
         let mut request = vec![0; request_len as usize];
         tables.copy_in(request_at, &mut request).expect("the PCT's request is not in its memory");
-        let answer = answer(nid, wire::decode(&request).expect("the PCT's request is malformed"));
+        let answer = answer(nid, &mut context, wire::decode(&request).expect("the PCT's request is malformed"));
         assert!(answer.len() as u64 <= room, "the PCT left no room for its answer");
         tables.copy_out(answer_at, &answer).expect("the PCT's buffer is not in its memory");
         context.registers_mut().rax = answer.len() as u64;
@@ -107,7 +111,7 @@ fn serve(nid: Nid, tables: &PageTables, mut context: Context) -> ! {
     }
 }
 
-fn answer(nid: Nid, request: Request) -> Vec<u8> {
+fn answer(nid: Nid, context: &mut Context, request: Request) -> Vec<u8> {
     match request {
         Request::Inventory => {
             wire::encode(&Inventory { nid, cores: cpu::all().len() as u32, memory: memory::node().grantable.clone() })
@@ -115,14 +119,19 @@ fn answer(nid: Nid, request: Request) -> Vec<u8> {
         Request::Wait => next_notice(),
         Request::Send { to, bytes } => wire::encode(&net::send_system(to, Channel::Control, bytes.to_vec())),
         Request::Start { job, grants } => {
-            let limit = clock::after(RELEASE_LIMIT);
-            while !Grant::is_available() && clock::now() < limit {
-                sched::park(Some(clock::after(RELEASE_POLL)));
-            }
+            reclaim::await_release();
             wire::encode(&job::start(nid, job.into_owned(), &grants))
         }
         Request::Signal(signal) => wire::encode(&job::signal(signal)),
         Request::Revoke => wire::encode(&job::revoke().expect("the PCT revoked a job that it had not started")),
+        Request::ForgetPeers => wire::encode(&net::forget_peers()),
+        Request::Reclaim => wire::encode(&reclaim::reclaim(context)),
+        Request::Scrub => wire::encode(&match Grant::scrub_ahead() {
+            false => Scrubbing::Done,
+            true if NOTICES.lock().is_empty() => Scrubbing::Unfinished,
+            true => Scrubbing::Interrupted,
+        }),
+        Request::Log(line) => wire::encode(&console::log(line)),
         Request::Panic(cause) => panic!("the PCT {cause}"),
     }
 }

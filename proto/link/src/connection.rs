@@ -73,6 +73,8 @@ pub struct Connection {
     /// The numbers of the last packet sent and of the highest received.
     sent: u64,
     heard: u64,
+    /// What `heard` was when the host last had the peer probed.
+    heard_at_probe: u64,
     /// How many data packets the peer has said that we will get.
     promised: u64,
     /// When a packet must go, if only to carry receipts.
@@ -110,6 +112,7 @@ impl Connection {
             path: Path::new(),
             sent: 0,
             heard: 0,
+            heard_at_probe: 0,
             promised: 0,
             ack_at: NEVER,
             probe: true,
@@ -186,6 +189,16 @@ impl Connection {
     /// Has the peer told at once what has arrived.
     pub fn acknowledge(&mut self) {
         self.ack_at = 0;
+    }
+
+    /// Has the peer asked for an answer, which nothing here waits for.
+    pub fn probe(&mut self) {
+        (self.probe, self.heard_at_probe) = (true, self.heard);
+    }
+
+    /// Whether the peer has been heard since [`probe`](Self::probe).
+    pub fn has_answered(&self) -> bool {
+        self.heard > self.heard_at_probe
     }
 
     /// Whether asking it to [`part`](Self::part) would soon free its slot.

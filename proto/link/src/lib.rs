@@ -21,6 +21,7 @@ mod outbound;
 mod packet;
 mod path;
 mod table;
+mod upkeep;
 
 pub use endpoint::Link;
 pub use host::{Config, Full, Host, Nanos};

@@ -225,6 +225,16 @@ impl Table {
         Some(connection)
     }
 
+    /// The peers in the lobby.
+    pub fn waiting(&self) -> Vec<Nid> {
+        self.lobby.lock().waiters.iter().map(|waiter| waiter.peer).collect()
+    }
+
+    /// Gives back the memory that the lobby is not using.
+    pub fn shrink(&self) {
+        self.lobby.lock().waiters.shrink_to_fit();
+    }
+
     /// Takes the messages for `peer` out of the lobby.
     pub fn dismiss(&self, peer: Nid) -> Option<PerChannel<Queue>> {
         let mut lobby = self.lobby.lock();

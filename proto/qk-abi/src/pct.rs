@@ -108,8 +108,28 @@ pub enum Request<'a> {
     Signal(u8),
     /// Takes back the grants of a job whose ranks have all ended. Answers with a `NodeReport`.
     Revoke,
+    /// Drops the connections to all but the service side.
+    ForgetPeers,
+    /// Drops all that is left of a revoked job, unread notices too. Answers with a `Result<u64, String>`: the bytes of
+    /// memory that are free, those of QK's heap among them.
+    Reclaim,
+    /// Scrubs one large page that the last job used, ahead of the next. Answers with the [`Scrubbing`].
+    Scrub,
+    /// Writes a line on the console.
+    Log(&'a str),
     /// The PCT has failed, for this reason.
     Panic(&'a str),
+}
+
+/// How things stand after a [`Request::Scrub`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scrubbing {
+    /// No more can be scrubbed.
+    Done,
+    /// There may be more.
+    Unfinished,
+    /// There may be more, and a notice is waiting.
+    Interrupted,
 }
 
 /// The memory that the PCT has beside its program: [`STACK`] bytes of stack, then its heap. It starts with the heap's

@@ -36,7 +36,7 @@ id! {
 }
 
 impl Nid {
-    /// The service side: yod, and the iod that it runs.
+    /// Whoever booted the nodes: a standing machine, or else yod and the iod that it runs.
     pub const SERVICE: Nid = Nid(0x00ff_fff0);
 
     /// The node's host name, as on the Cray XT.

@@ -60,6 +60,16 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
     }
 }
 
+/// Node ids as `-list` takes them: `0..3,7`.
+pub fn node_list(nids: impl Iterator<Item = wire::Nid>) -> String {
+    let nids: Vec<_> = nids.collect();
+    let range = |stretch: &[wire::Nid]| match stretch {
+        [first, .., last] => format!("{first}..{last}"),
+        _ => stretch[0].to_string(),
+    };
+    Vec::from_iter(nids.chunk_by(|one, next| one.0 + 1 == next.0).map(range)).join(",")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -42,13 +42,18 @@ fn control_group_limit() -> Option<u64> {
 ///
 /// That `/dev/kvm` opens is not enough: some hosts offer one that runs only kernels built for it.
 pub fn has_kvm() -> bool {
+    has_virtualisation() && fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
+}
+
+/// Whether the processor can run virtual machines.
+pub fn has_virtualisation() -> bool {
     let offers = |line: &str| line.split_whitespace().any(|flag| flag == "vmx" || flag == "svm");
     let flags = || {
         // Only the first processor's lines are read, since Linux takes long to describe many.
         let lines = io::BufRead::lines(io::BufReader::new(fs::File::open("/proc/cpuinfo").ok()?));
         lines.map_while(Result::ok).find(|line| line.starts_with("flags"))
     };
-    flags().is_some_and(|line| offers(&line)) && fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
+    flags().is_some_and(|line| offers(&line))
 }
 
 /// The paths that a program called `name` would have in each directory of `PATH`.

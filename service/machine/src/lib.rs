@@ -1,8 +1,10 @@
 //! Nodes and the switch between them.
 //!
 //! A [`Machine`] is a set of nodes on this host, each a child process: a QEMU that runs QK, or a PCT on Linux. They
-//! reach each other, and the service side, through a [`network`] that lies within this process.
+//! reach each other, and the service side, through a [`network`] that lies within this process. A [`standing`] machine
+//! keeps such nodes up between jobs. To yod, either gives a [`Partition`].
 
+mod cabinet;
 mod console;
 pub mod host;
 mod linux;
@@ -11,10 +13,13 @@ mod nodes;
 mod process;
 mod qemu;
 mod shape;
+pub mod standing;
 
+pub use cabinet::{Node, System};
 pub use linux::serve_if_node;
-pub use nodes::{Machine, Node, System};
-pub use pct_linux::remove_scratch;
+pub use nodes::{Machine, Partition};
+pub use pct_linux::handover::{Sender as Handover, Terms};
+pub use pct_linux::{Heritage, remove_scratch};
 pub use qemu::{Accel, Image, Qemu};
 pub use shape::{Group, Shape, ShapeError};
 
@@ -40,6 +45,8 @@ pub enum Event {
         /// What happened, for the user.
         cause: String,
     },
+    /// A standing machine has taken its nodes back from the job.
+    Evicted(standing::Eviction),
 }
 
 type Listener = Arc<dyn Fn(Event) + Send + Sync>;

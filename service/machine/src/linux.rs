@@ -12,6 +12,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, io};
+use wire::Nid;
 use wire::control::Message;
 
 /// What the process is called, and how it knows that it is to be a PCT.
@@ -54,13 +55,22 @@ fn serve(network: OwnedFd, handover: OwnedFd) -> io::Result<()> {
     rustix::thread::set_name(NAME)?;
     [&network, &handover].into_iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::CLOEXEC))?;
     pct_linux::serve(handover, |&Settings { nid, key, .. }, inbox| {
-        let port = Port::start(nid, key, network, move |event| match event {
+        Port::start(nid, key, network, move |event| match event {
             // Both ends are the same program, so every control message decodes.
             Event::Message { from, bytes, .. } => {
                 _ = wire::decode(&bytes).map(|message| inbox.send(pct::Event::Message { from, message }));
             }
             Event::Lost(nid) => inbox.send(pct::Event::Lost(nid)),
-        })?;
-        Ok(move |to, message: &Message| port.sender().send(to, Channel::Control, wire::encode(message)))
+        })
     })
+}
+
+impl pct_linux::Network for Port {
+    fn send(&self, to: Nid, message: &Message) {
+        self.sender().send(to, Channel::Control, wire::encode(message));
+    }
+
+    fn forget_peers(&self) {
+        self.sender().forget_peers();
+    }
 }

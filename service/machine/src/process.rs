@@ -10,9 +10,12 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 use wire::Nid;
+
+/// How long a node may take to clean up when it is stopped. Then it is killed.
+pub(crate) const STOP_LIMIT: Duration = Duration::from_secs(10);
 
 /// How to start a node's process.
 pub(crate) struct Launch {
@@ -60,6 +63,10 @@ impl Process {
         Ok(Self { child, stop, pause, tail, watcher })
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn console(&self) -> Vec<String> {
         self.tail.lock().unwrap().lines().map(String::from).collect()
     }
@@ -75,6 +82,8 @@ impl Process {
     /// Tells the process to end, without waiting.
     pub fn stop(&self) {
         self.signal(self.stop);
+        // One that has been stopped could not clean up.
+        self.resume();
     }
 
     /// Waits until the process has ended, or until `deadline`.
@@ -84,7 +93,7 @@ impl Process {
 
     fn signal(&self, signal: Signal) {
         // It can only fail if the group has no live process.
-        _ = process::kill_process_group(Pid::from_child(&self.child), signal);
+        _ = process::kill_process_group(self.pid(), signal);
     }
 }
 
@@ -131,12 +140,15 @@ impl Watched {
             }
         }
         let ended = retry_on_intr(|| process::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
-        let how = match ended.ok().flatten().map(|status| (status.exit_status(), status.terminating_signal())) {
+        let ended = ended.ok().flatten().map(|status| (status.exit_status(), status.terminating_signal()));
+        let how = match ended {
             Some((Some(status), _)) => format!("exited with status {status}"),
             Some((_, Some(signal))) => format!("was killed by signal {signal}"),
             _ => "ended".into(),
         };
         let words = tail.lock().unwrap().lines().next_back().map(|line| format!("; its last words were: {line}"));
+        // A process gets no chance to say anything about that signal.
+        let words = words.filter(|_| ended != Some((None, Some(libc::SIGKILL))));
         if !panicked {
             listener(Event::Down { nid, cause: format!("{name} {how}{}", words.unwrap_or_default()) });
         }

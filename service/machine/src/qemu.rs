@@ -75,7 +75,7 @@ pub struct Image {
 #[derive(Debug)]
 pub struct Qemu {
     program: PathBuf,
-    accel: Accel,
+    pub(crate) accel: Accel,
     kernel: OwnedFd,
     pct: &'static [u8],
 }
@@ -84,11 +84,16 @@ impl Qemu {
     /// Finds QEMU on `PATH`.
     pub fn find(image: Image, accel: Accel) -> Result<Self, Error> {
         let program = host::on_path(Path::new(PROGRAM)).into_iter().find(|path| host::is_executable(path));
-        let program = program.ok_or(Error::NoQemu(PROGRAM))?;
+        let program = std::path::absolute(program.ok_or(Error::NoQemu(PROGRAM))?)?;
         if accel == Accel::Kvm && !host::has_kvm() {
             return Err(Error::NoKvm);
         }
         Ok(Self { program, accel, kernel: in_memory("qk", image.kernel)?, pct: image.pct })
+    }
+
+    /// Its path.
+    pub fn program(&self) -> &Path {
+        &self.program
     }
 
     /// The guest for `node`, with its network on `socket`.

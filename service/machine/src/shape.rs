@@ -36,6 +36,12 @@ impl Shape {
         if nodes > u64::from(Nid::SERVICE.0) { Err(ShapeError::TooMany) } else { Ok(Self(groups)) }
     }
 
+    /// Whether `other` has the same nodes, however they are grouped.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let cores = |group: &Group| std::iter::repeat_n(group.cores, group.count as usize);
+        self.0.iter().flat_map(cores).eq(other.0.iter().flat_map(cores))
+    }
+
     /// Each group, with the id of its first node.
     pub fn groups(&self) -> impl Iterator<Item = (Nid, Group)> {
         self.0.iter().scan(0, |next, &group| {

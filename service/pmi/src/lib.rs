@@ -146,6 +146,11 @@ impl Server {
     }
 }
 
+/// Loads libpmix and starts its server, or says why Open MPI's ranks could not start.
+pub fn check_pmix() -> Result<(), String> {
+    pmix::check()
+}
+
 /// What the paths start with of the files that MPICH 5 makes for the job called `name`.
 ///
 /// It removes them only in `MPI_Finalize`, and no variable moves them into the scratch directory. It names them by

@@ -62,6 +62,17 @@ impl Grant {
         Ok(Self::new(mappable, system, small_pages, true))
     }
 
+    /// Scrubs one large page that the next job would have to, unless a job holds the memory. Says whether it did.
+    pub fn scrub_ahead() -> bool {
+        if GRANTED.swap(true, Acquire) {
+            return false;
+        }
+        // SAFETY: it is a grantable large page, and no grant of such exists.
+        let scrubbed = node().next_used().map(|page| unsafe { node().scrub(page) });
+        GRANTED.store(false, Release);
+        scrubbed.is_some()
+    }
+
     /// Takes memory from the heap for good, and says where the mappable part is.
     pub fn permanent(mappable: u64, system: u64) -> (Self, Extent) {
         let mappable = super::permanent(mappable);

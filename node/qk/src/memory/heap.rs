@@ -45,6 +45,11 @@ impl KernelHeap {
         self.reserve.free() < HEAP_RESERVE
     }
 
+    /// Bytes that are not in use.
+    pub fn free(&self) -> usize {
+        self.main.free() + self.reserve.free()
+    }
+
     /// The most bytes that were in use since the last call.
     pub fn take_peak(&self) -> usize {
         self.main.take_peak() + self.reserve.take_peak()

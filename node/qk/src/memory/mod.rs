@@ -132,6 +132,16 @@ impl Memory {
         }
     }
 
+    /// A grantable large page that may have been written.
+    fn next_used(&self) -> Option<Extent> {
+        let words = (0..).zip(&self.used).filter(|(_, word)| word.load(Relaxed) != 0);
+        let stretches = words.map(|(index, _)| Extent { start: Phys(index * 64 * LARGE_PAGE), len: 64 * LARGE_PAGE });
+        let used =
+            stretches.flat_map(|stretch| self.bits(stretch)).filter(|(_, word, bit)| word.load(Relaxed) & bit != 0);
+        used.map(|(start, ..)| Extent { start, len: LARGE_PAGE })
+            .find(|&page| self.grantable.iter().any(|range| range.contains(page)))
+    }
+
     /// Zeroes what may have been written in `extent`.
     ///
     /// # Safety

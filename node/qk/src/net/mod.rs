@@ -79,6 +79,18 @@ pub fn take_traffic() -> Traffic {
     NETWORK.wait().link.take_traffic()
 }
 
+/// Drops the connections to all but the service side, and the letters that they had begun.
+pub fn forget_peers() {
+    let network = NETWORK.wait();
+    let _turn = network.turn.lock();
+    network.link.forget_all_but(network, Nid::SERVICE);
+    // Between jobs the service side sends only letters of one piece.
+    for mailbox in [&network.control, &network.io] {
+        *mailbox.lock() = Mailbox::new(LETTERS);
+    }
+    network.link.resume(network, Channel::Control);
+}
+
 /// Lowers the NIC's interrupt line. A [`poll`] must follow.
 pub fn acknowledge() {
     NETWORK.wait().nic.acknowledge();

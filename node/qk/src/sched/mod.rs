@@ -36,7 +36,7 @@ struct Scheduler {
     woken: Mutex<VecDeque<Arc<Thread>>>,
     /// The loop's stack pointer, while a thread runs.
     rsp: AtomicUsize,
-    /// Only this core takes the lock.
+    /// Only this core takes the lock, but for [`shrink_queues`].
     own: Mutex<Own>,
     crowd: crowd::State,
 }
@@ -76,6 +76,16 @@ fn here() -> &'static Scheduler {
 /// Makes every core's queues.
 pub fn init() {
     SCHEDULERS.call_once(|| cpu::all().iter().map(|_| Scheduler::default()).collect());
+}
+
+/// Gives back the memory that the cores' queues took while a job had threads in them.
+pub fn shrink_queues() {
+    for scheduler in SCHEDULERS.wait() {
+        let mut own = scheduler.own.lock();
+        own.ready.shrink_to_fit();
+        own.sleepers = core::mem::take(&mut own.sleepers).into_iter().collect();
+        scheduler.woken.lock().shrink_to_fit();
+    }
 }
 
 /// Starts a thread on `core`, with a stack from `grant`.

@@ -14,7 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use wire::job::{self, Job, Resources, User, Value, Variable};
-use wire::{Bytes, JobId, Nid, RankMap};
+use wire::{Bytes, RankMap};
 
 /// The least stack that a rank gets by default.
 const LEAST_STACK: u64 = 16 << 20;
@@ -45,6 +45,8 @@ pub fn user() -> Result<User, Error> {
 pub struct Parts<'a> {
     /// What the user asked for.
     pub options: &'a Options,
+    /// The job's nodes.
+    pub machine: &'a dyn machine::Partition,
     /// Which rank runs where.
     pub map: &'a RankMap,
     /// What they run.
@@ -72,7 +74,7 @@ impl Parts<'_> {
             job::Program::new(bytes(path), subset.command.iter().map(|word| word.as_bytes()))
         };
         let job = Job {
-            id: JobId(std::process::id()),
+            id: self.machine.job(),
             token: self.token,
             map: self.map.clone(),
             programs: self.programs.iter().map(program).collect(),
@@ -83,7 +85,7 @@ impl Parts<'_> {
             resources: resources(self.options),
             portals: self.options.portals.unwrap_or_default(),
             network: None,
-            iod: Nid::SERVICE,
+            iod: self.machine.launcher(),
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         };
         let len = job.footprint();

@@ -1,9 +1,11 @@
 //! Feeding the job's state machine with what happens, and doing what it says.
 
+use super::error::{Error, status};
 use super::job::{Action, Event, Progress, Record};
 use super::streams::Streams;
 use machine::network::Channel;
-use machine::{Machine, network};
+use machine::standing::Eviction;
+use machine::{Partition, network};
 use nix::sys::signal::{Signal, raise};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
@@ -36,6 +38,7 @@ impl Inbox {
     /// Passes on what happened to the machine.
     pub fn machine(&self, event: machine::Event) {
         use {machine::Event::*, network::Event::*};
+        let evicted = |status, message| self.event(Event::Evicted(Error::new(status, message)));
         match event {
             Network(Message { from, channel: Channel::Control, bytes }) => self.event(match wire::decode(&bytes) {
                 Ok(message) => Event::Message(from, message),
@@ -43,7 +46,12 @@ impl Inbox {
             }),
             Network(Message { from, bytes, .. }) => _ = self.iod.get().map(|iod| iod.deliver(from, bytes)),
             Network(Lost(nid)) => self.event(Event::Lost(nid)),
-            Down { nid, cause } => self.event(Event::Down(nid, cause)),
+            Down { nid, cause } | Evicted(Eviction::Down(nid, cause)) => self.event(Event::Down(nid, cause)),
+            Evicted(Eviction::Killed) => {
+                evicted(status::signaled(Signal::SIGKILL as u8), "the job was ended by cnw kill")
+            }
+            Evicted(Eviction::Halted) => evicted(status::LAUNCHER, "the standing machine was halted"),
+            Evicted(Eviction::Vanished) => evicted(status::LAUNCHER, "the standing machine's daemon has gone"),
         }
     }
 
@@ -110,7 +118,7 @@ impl Driver {
     }
 
     /// Runs the job to its end.
-    pub fn run(&self, mut progress: Progress, machine: &Machine, streams: Streams) -> End {
+    pub fn run(&self, mut progress: Progress, machine: &dyn Partition, streams: Streams) -> End {
         let (network, mut streams, mut drained) = (machine.sender(), Some(streams), None);
         while !progress.is_done() {
             let wait = progress.deadline().map_or(Duration::MAX, |deadline| deadline.saturating_sub(self.now()));

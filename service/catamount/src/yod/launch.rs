@@ -5,8 +5,9 @@ use super::driver::{Driver, End};
 use super::environment::Environment;
 use super::error::{Context, Error};
 use super::job::{Event, Progress};
-use super::options::{self, Options, System};
-use super::plan::{Host, Plan};
+use super::nodes::{Nodes, Site};
+use super::options::{Options, System};
+use super::plan::Plan;
 use super::program::Programs;
 use super::report::{self, Facts};
 use super::scratch::Scratch;
@@ -14,14 +15,15 @@ use super::streams::Streams;
 use super::{loopback, portals, say, signals, smartmap, verdict};
 use crate::{image, units};
 use machine::network::Channel;
-use machine::{Accel, Machine, Node, Qemu, host};
+use machine::{Handover, Heritage, Partition, Terms, host};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
 use wire::job::Job;
-use wire::{Rank, RankMap};
+use wire::{Nid, Rank, RankMap};
 
 /// yod holds both ends of a rank's two outputs and its PMI-1 socket, its input, and its PMIx connection.
 const DESCRIPTORS_A_RANK: u64 = 8;
@@ -35,10 +37,9 @@ const OTHER_DESCRIPTORS: u64 = 32;
 const AMPLE_DESCRIPTORS: u64 = 512;
 
 /// Runs the job, gives its message if it fails, and returns its status. An error means that it never started.
-pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
+pub fn run(options: &Options, plan: &Plan, site: Site) -> Result<u8, Error> {
     let driver = Driver::new();
     let resources = describe::resources(options);
-    let nodes = plan.nodes(options.memory, resources, host).map_err(Error::launcher)?;
     let programs = Programs::find(&options.subsets)?;
     let create = |path| File::create(path).cannot(format_args!("write the report to {path:?}"));
     let report = options.report.as_ref().map(create).transpose()?;
@@ -49,7 +50,9 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
 
     let token = u64::from_ne_bytes(host::random().cannot("get random numbers")?);
     let scratch = Scratch::new(options.system(), token);
-    let (machine, accel) = boot(options, &nodes, &scratch, &driver)?;
+    let Nodes { partition, sizes: nodes, accel } = site.start(options, driver.inbox())?;
+    let machine = &*partition;
+    set_terms(options, &plan.map, machine, &scratch).cannot("give the nodes the job's terms")?;
     portals::notice(options, plan).into_iter().for_each(say);
     let libraries = image::unpack_libraries().cannot("unpack the ranks' libraries")?;
     let mut environment = Environment::of_user(options);
@@ -76,15 +79,16 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
     };
     let pmi = pmi::Server::start(&pmi_job, on_event).map_err(Error::launcher)?;
     let (map, programs, scratch, libraries, pmi) = (&plan.map, &programs, &scratch, &libraries, &pmi);
-    let mut job = Parts { options, map, programs, environment, user, token, scratch, libraries, pmi }.into_job()?;
+    let mut job =
+        Parts { options, machine, map, programs, environment, user, token, scratch, libraries, pmi }.into_job()?;
     let _port = loopback::reserve(options, &mut job);
     check.finish()?;
-    let streams = connect(options, &job, &machine, pmi, &driver).cannot("give the ranks their streams")?;
+    let streams = connect(options, &job, machine, pmi, &driver).cannot("give the ranks their streams")?;
     if options.verbose {
         say(format_args!("running {programs} as {}", units::count(map.size(), "rank")));
     }
 
-    let end = driver.run(Progress::new(job, options.time_limit, driver.now()), &machine, streams);
+    let end = driver.run(Progress::new(job, options.time_limit, driver.now()), machine, streams);
 
     let mut error = verdict::explain(&end.record, map, resources.stack);
     let smartmap = &smartmap::outcomes(options, &end.record, pmi);
@@ -109,51 +113,37 @@ pub fn run(options: &Options, plan: &Plan, host: Host) -> Result<u8, Error> {
     Ok(error.map_or(0, |error| error.status))
 }
 
-/// Starts the nodes, and says what runs them if they are virtual.
-fn boot(
-    options: &Options,
-    nodes: &[Node],
-    scratch: &Scratch,
-    driver: &Driver,
-) -> Result<(Machine, Option<Accel>), Error> {
-    let faults = options::variable("YOD_LINK_FAULTS", str::parse)?.unwrap_or_default();
-    let chosen = options::variable("YOD_ACCEL", str::parse)?;
-    let accel = (options.system() == System::Qk).then(|| chosen.unwrap_or_else(Accel::best));
-    let system = match accel {
-        Some(accel) => machine::System::Qk(Qemu::find(image::QK, accel).map_err(Error::launcher)?),
-        None => machine::System::Linux {
-            smartmap: options.uses_smartmap(),
-            scratch: scratch.on_host(),
-            litter: pmi::shared_memory_prefixes(&scratch.name).into(),
-        },
+/// Tells each Linux node what its ranks inherit from yod, and what to remove after them.
+fn set_terms(options: &Options, map: &RankMap, machine: &dyn Partition, scratch: &Scratch) -> io::Result<()> {
+    if options.system() != System::Linux {
+        return Ok(());
+    }
+    let bytes = |path: PathBuf| path.into_os_string().into_encoded_bytes().into();
+    let terms = Terms {
+        smartmap: options.uses_smartmap(),
+        scratch: scratch.on_host().into_iter().map(bytes).collect(),
+        litter: pmi::shared_memory_prefixes(&scratch.name).into_iter().map(bytes).collect(),
+        heritage: Heritage::of_this_process(),
     };
-    let inbox = driver.inbox();
-    let machine = Machine::boot(&system, nodes, faults, move |event| inbox.machine(event)).cannot("boot the nodes")?;
+    map.nodes().try_for_each(|node| hand_over(machine, node.nid, |pct| pct.set_terms(&terms)))
+}
 
-    if options.verbose {
-        let system = accel.map_or("linux".into(), |accel| format!("qk under {}", accel.name()));
-        for Node { nid, cores, memory } in nodes {
-            say(format_args!(
-                "node {nid} is {system}, with {} and {}",
-                units::count(*cores, "core"),
-                units::size(*memory)
-            ));
-        }
-        if machine.is_crowded() {
-            say("the nodes have more cores than this host, so ranks that wait will yield");
-        }
+/// Sends something to a Linux node's PCT. If that has gone, the job soon ends with the reason, which is not known here.
+fn hand_over(machine: &dyn Partition, nid: Nid, send: impl FnOnce(&Handover) -> io::Result<()>) -> io::Result<()> {
+    match send(machine.handover(nid).ok_or(ErrorKind::NotFound)?) {
+        Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(()),
+        sent => sent,
     }
-    if !options.quiet && accel == Some(Accel::Tcg) && chosen.is_none() && io::stderr().is_terminal() {
-        say("this host has no KVM, so the nodes are emulated and slow; -os linux runs at full speed");
-    }
-    if !options.quiet && accel.is_none() && options.heap.is_some() && !options.uses_smartmap() {
-        say("on Linux nodes, -heap has no effect with -smartmap off");
-    }
-    Ok((machine, accel))
 }
 
 /// Gives each rank its standard streams and its PMI-1 socket: through iod on qk, and directly on Linux.
-fn connect(options: &Options, job: &Job, machine: &Machine, pmi: &pmi::Server, driver: &Driver) -> io::Result<Streams> {
+fn connect(
+    options: &Options,
+    job: &Job,
+    machine: &dyn Partition,
+    pmi: &pmi::Server,
+    driver: &Driver,
+) -> io::Result<Streams> {
     let failures = driver.inbox();
     let on_failure = move |errno| failures.event(Event::OutputFailed(errno));
     let (streams, ends) = Streams::open(job.map.size(), options.label, on_failure)?;
@@ -171,7 +161,9 @@ fn connect(options: &Options, job: &Job, machine: &Machine, pmi: &pmi::Server, d
             driver.serve_io(iod);
         }
         System::Linux => {
-            job.map.nodes().try_for_each(|node| machine.give(node.nid, ranks.by_ref().take(node.count as usize)))?;
+            for node in job.map.nodes() {
+                hand_over(machine, node.nid, |pct| pct.give(ranks.by_ref().take(node.count as usize)))?;
+            }
         }
     }
     Ok(streams)

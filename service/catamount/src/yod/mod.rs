@@ -1,18 +1,19 @@
-//! yod: plans a job, boots nodes for it, loads it, carries its streams, and says how it ended.
+//! yod: plans a job, gets nodes for it, loads it, carries its streams, and says how it ended.
 //!
-//! [`plan`] and [`job`] decide, and touch nothing. [`launch`] starts the nodes and the servers, and [`driver`] joins
-//! them to those decisions.
+//! [`plan`] and [`job`] decide, and touch nothing. [`launch`] starts the [`nodes`] and the servers, and [`driver`]
+//! joins them to those decisions.
 
 mod denials;
 mod describe;
 mod driver;
 mod environment;
-mod error;
+pub(crate) mod error;
 mod job;
 mod launch;
 mod loopback;
 mod needed;
-mod options;
+pub(crate) mod nodes;
+pub(crate) mod options;
 mod plan;
 mod portals;
 mod program;
@@ -20,21 +21,18 @@ mod report;
 mod scratch;
 mod signals;
 mod smartmap;
+mod standing;
 mod streams;
 mod symbols;
 mod verdict;
 
 use error::{Context, Error};
-use machine::host;
-use options::{Options, Request, System};
-use plan::{Host, Plan};
+use options::{Options, Request};
+use plan::Plan;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 use wire::Cores;
-
-/// As on the Cray XT.
-const QK_MEMORY_A_CORE: u64 = 2 << 30;
 
 /// Runs yod with this process's arguments.
 pub fn main() -> ExitCode {
@@ -52,19 +50,16 @@ pub fn main() -> ExitCode {
 
 /// Returns the status of a job that was started, and has had its message, or else why none was.
 fn run() -> Result<u8, Error> {
-    let options = match Options::read(std::env::args_os().skip(1))? {
+    let mut options = match Options::read(std::env::args_os().skip(1))? {
         Request::Run(options) => options,
         Request::Print(text) => return print(|out| out.write_all(text.as_bytes())),
     };
-    let (available_memory, total_memory) = (host::available_memory(), host::total_memory());
-    let (max_node_cores, memory_a_core) = match options.system() {
-        System::Qk => (qk_abi::boot::MAX_CORES, QK_MEMORY_A_CORE),
-        // Nothing is set aside for a Linux node, so the nodes may as well count on all that there is.
-        System::Linux => (machine::MAX_LINUX_CORES, available_memory),
-    };
-    let host = Host { cores: host::cores(), max_node_cores, memory_a_core, available_memory, total_memory };
-    let plan = Plan::to_boot(options.wish(), options.nodes.as_ref(), host).map_err(Error::launcher)?;
-    if options.dry_run { print(|out| list_ranks(&plan, &options, out)) } else { launch::run(&options, &plan, host) }
+    if options.dry_run {
+        let plan = nodes::plan_only(&mut options)?;
+        return print(|out| list_ranks(&plan, &options, out));
+    }
+    let (plan, site) = nodes::plan(&mut options)?;
+    launch::run(&options, &plan, site)
 }
 
 fn list_ranks(plan: &Plan, options: &Options, out: &mut dyn Write) -> io::Result<()> {
@@ -80,7 +75,7 @@ fn list_ranks(plan: &Plan, options: &Options, out: &mut dyn Write) -> io::Result
 }
 
 /// Writes an answer to standard output. A reader may stop when it has seen enough.
-fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<u8, Error> {
+pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<u8, Error> {
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).cannot("write to standard output"),

@@ -35,6 +35,7 @@ pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
         Failure::Mpi(cause) => Error::launcher(cause),
         Failure::Refused(nid, cause) => Error::launcher(format_args!("node {nid} cannot run the job: {cause}")),
         Failure::Down(nid, cause) => Error::launcher(format_args!("node {nid} failed: {cause}")),
+        Failure::Evicted(error) => error.clone(),
         Failure::Lost(nid) => Error::launcher(format_args!("node {nid} stopped answering")),
         Failure::NotBooted(nid) => Error::launcher(format_args!(
             "node {nid} did not boot within {} seconds; -v shows its console",

@@ -23,7 +23,7 @@ struct Inbox {
 pub struct Endpoint {
     pub switch: Switch,
     nid: Nid,
-    link: Link,
+    pub link: Link,
     /// Held for the link's calls that must come one at a time.
     turn: Mutex<()>,
     inbox: Mutex<Inbox>,
@@ -46,6 +46,17 @@ impl Endpoint {
             let _turn = self.turn.lock().unwrap();
             self.link.forget(self, to);
         }
+    }
+
+    pub fn forget_peers(&self) {
+        let _turn = self.turn.lock().unwrap();
+        self.link.forget_all_but(self, Nid::SERVICE);
+        self.inbox
+            .lock()
+            .unwrap()
+            .mailboxes
+            .iter_mut()
+            .for_each(|(_, mailbox)| *mailbox = Mailbox::new(MAILBOX_LETTERS));
     }
 
     /// The network's thread.

@@ -103,6 +103,21 @@ impl Sender {
     pub fn send(&self, to: Nid, channel: Channel, bytes: Vec<u8>) {
         self.0.send(to, channel, bytes);
     }
+
+    /// As [`link::Link::probe`].
+    pub fn probe(&self, nid: Nid) -> bool {
+        self.0.link.probe(&*self.0, nid)
+    }
+
+    /// As [`link::Link::has_answered`].
+    pub fn has_answered(&self, nid: Nid) -> bool {
+        self.0.link.has_answered(nid)
+    }
+
+    /// Drops the connections to all but [`Nid::SERVICE`], and the messages that they had begun.
+    pub fn forget_peers(&self) {
+        self.0.forget_peers();
+    }
 }
 
 /// An endpoint and its thread.

@@ -13,6 +13,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::thread::{self, JoinHandle};
 use wire::job::{Value, Variable};
 
+/// Whether libpmix can serve.
+pub fn check() -> Result<(), String> {
+    library::get().map(drop)
+}
+
 /// The server of one job.
 pub struct Server {
     environment: Vec<Variable>,

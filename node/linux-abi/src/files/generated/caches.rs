@@ -54,27 +54,28 @@ fn older_caches() -> Option<[Cache; 4]> {
     ])
 }
 
-/// Asked once, because `CPUID` is slow in a virtual machine.
-fn caches() -> &'static [Cache] {
-    static CACHES: spin::Once<Vec<Cache>> = spin::Once::new();
-    CACHES.call_once(|| {
+/// Asked once, because `CPUID` is slow in a virtual machine. It outlasts the job, so it takes nothing from the heap.
+fn caches() -> impl Iterator<Item = Cache> {
+    static CACHES: spin::Once<[Option<Cache>; MAX_CACHES as usize]> = spin::Once::new();
+    let find = || {
         let parameters = CpuId::new().get_cache_parameters().into_iter().flatten();
-        let mut caches: Vec<Cache> = parameters.take(MAX_CACHES as usize).map(Cache::from).collect();
+        let mut caches = Vec::from_iter(parameters.take(MAX_CACHES as usize).map(Cache::from));
         if caches.is_empty() {
             caches.extend(older_caches().into_iter().flatten().filter(|cache| cache.kilobytes > 0));
         }
-        caches
-    })
+        core::array::from_fn(|index| caches.get(index).copied())
+    };
+    CACHES.call_once(find).iter().flatten().copied()
 }
 
 fn cache(key: u32) -> Cache {
-    caches()[(key % MAX_CACHES) as usize]
+    caches().nth((key % MAX_CACHES) as usize).expect("keys are made only for the caches that there are")
 }
 
 /// The `cache` directory of `core`.
 pub fn of_core(_: &Task, core: u32) -> Result<Listing, Errno> {
     let entry = |index| (format!("index{index}").into(), Node::Directory(describe, core * MAX_CACHES + index));
-    Ok((0..caches().len() as u32).map(entry).collect())
+    Ok((0..caches().count() as u32).map(entry).collect())
 }
 
 fn describe(_: &Task, key: u32) -> Result<Listing, Errno> {

@@ -9,6 +9,7 @@ mod tests;
 
 pub use peers::Departure;
 
+use super::error::Error;
 use peers::{Attendance, Peers};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -41,6 +42,8 @@ pub enum Event {
     Lost(Nid),
     /// A node is of no more use, for this reason.
     Down(Nid, String),
+    /// A standing machine has taken the nodes back.
+    Evicted(Error),
     /// A rank has started MPI.
     Initialised(Rank),
     /// A rank has finished with MPI.
@@ -91,6 +94,8 @@ pub enum Failure {
     Refused(Nid, String),
     /// The node went down, for this reason.
     Down(Nid, String),
+    /// A standing machine took the nodes back.
+    Evicted(Error),
     /// The node stopped answering.
     Lost(Nid),
     /// The node was not ready within [`BOOT_LIMIT`].
@@ -202,6 +207,10 @@ impl Progress {
             Event::Down(nid, cause) => {
                 self.record.failure.take_if(|failure| *failure == Failure::Lost(nid));
                 self.record.failure.get_or_insert(Failure::Down(nid, cause));
+                self.drain(now);
+            }
+            Event::Evicted(error) => {
+                self.record.failure.get_or_insert(Failure::Evicted(error));
                 self.drain(now);
             }
             Event::Initialised(rank) => {
@@ -329,7 +338,7 @@ impl Progress {
     /// Output is worth any wait, unless the job ended because someone wanted it to.
     fn drain(&mut self, now: Duration) {
         let is_unwanted = match &self.record.failure {
-            Some(Failure::TimeLimit(_) | Failure::Interrupted(_)) => true,
+            Some(Failure::TimeLimit(_) | Failure::Interrupted(_) | Failure::Evicted(_)) => true,
             Some(_) => self.record.passed_on.iter().any(|&signal| !matches!(signal, SIGUSR1 | SIGUSR2)),
             None => false,
         };

@@ -8,7 +8,7 @@ mod text;
 mod values;
 mod words;
 
-pub use values::NodeList;
+pub use values::{NodeList, parse_choice, parse_memory};
 
 use super::error::Error;
 use super::plan::Wish;
@@ -22,7 +22,7 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
-use values::{parse_choice, parse_count, parse_memory, parse_ranks, parse_stack, parse_variable};
+use values::{parse_count, parse_ranks, parse_stack, parse_variable};
 use wire::job::{PortalsMode, Variable};
 
 const USAGE: &str = "yod [options] program [arguments]
@@ -44,7 +44,7 @@ Exit status:
 
 Example: yod -sz 4 -VN2 ./a.out";
 
-/// Runs a program as the ranks of a parallel job, on nodes that are booted for it.
+/// Runs a program as the ranks of a parallel job, on the standing machine or on nodes that are booted for it.
 #[derive(Debug, Parser)]
 #[command(name = "yod", version, override_usage = USAGE, no_binary_name = true, after_help = AFTER_HELP)]
 #[command(args_override_self = true, disable_help_flag = true, disable_version_flag = true)]

@@ -1,0 +1,5 @@
+//! The standing machine's command.
+
+fn main() -> std::process::ExitCode {
+    catamount::cnw::main()
+}

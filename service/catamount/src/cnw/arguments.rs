@@ -1,0 +1,113 @@
+//! cnw's command line.
+
+use crate::units::parse_time;
+use crate::yod::options::{NodeList, System, parse_choice, parse_memory};
+use clap::{Parser, Subcommand};
+use machine::Shape;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+/// One probe may be missed for no fault of the node's, and there is one a second.
+const LEAST_SILENCE: Duration = Duration::from_secs(2);
+
+const AFTER_HELP: &str = "\
+The machine lives in the private directory CNW_MACHINE, by default under XDG_RUNTIME_DIR. yod uses it while it is up.
+Options take one dash or two.
+
+Example: cnw boot -nodes 4x2 && yod -sz 8 ./a.out && cnw halt";
+
+/// Keeps nodes up between jobs, as a standing machine.
+#[derive(Debug, Parser)]
+#[command(name = "cnw", version, after_help = AFTER_HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// What is asked of cnw.
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Boot a machine, and return when its nodes are ready
+    Boot {
+        /// The nodes, as count x cores: 2x4,1x2
+        #[arg(long, value_name = "SHAPE")]
+        nodes: Shape,
+        /// Memory a node [default: 2G a core, scaled down to fit this host]
+        #[arg(long = "mem", value_name = "SIZE", value_parser = parse_memory)]
+        memory: Option<u64>,
+        /// The nodes' system, qk or linux; also YOD_OS [default: qk]
+        #[arg(long, value_name = "OS", value_parser = parse_choice::<System>)]
+        os: Option<System>,
+        /// Mark a node down when it has not answered for this long, in seconds or [[H:]M:]S
+        #[arg(long, value_name = "TIME", default_value = "20", value_parser = parse_silence)]
+        silence: Duration,
+    },
+    /// Show the nodes and the jobs
+    Status {
+        /// As JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show the last lines of a node's console
+    Console {
+        /// The node
+        #[arg(value_name = "NID")]
+        nid: u32,
+    },
+    /// Show the log of boots, failures and killed jobs
+    Events {
+        /// As one JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Take nodes out, and end their jobs
+    Down {
+        /// The node, or several as in 0..3,7
+        #[arg(value_name = "NID")]
+        nids: NodeList,
+    },
+    /// Boot nodes that are down, and return when they are ready
+    Up {
+        /// The node, or several as in 0..3,7
+        #[arg(value_name = "NID")]
+        nids: NodeList,
+    },
+    /// End a job, and return when its nodes are free
+    Kill {
+        /// Its number, as cnw status shows it
+        job: u32,
+    },
+    /// Stop the machine, and end its jobs
+    Halt,
+    /// Say what this host offers, and how to get what it lacks
+    Doctor,
+}
+
+impl Command {
+    /// Reads the command line, with cnw's own name.
+    pub fn read(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let with_two_dashes = |word: OsString| match word.as_bytes() {
+            [b'-', first, _, ..] if first.is_ascii_alphabetic() => {
+                OsString::from_iter(["-".as_ref(), word.as_os_str()])
+            }
+            _ => word,
+        };
+        Arguments::try_parse_from(words.into_iter().map(with_two_dashes)).map(|arguments| arguments.command)
+    }
+}
+
+/// The text of `error`, which may be the help, with options as they are documented.
+pub fn render(error: &clap::Error) -> String {
+    let text = error.to_string().replace(" --", " -").replace("'--", "'-");
+    text.strip_prefix("error: ").map_or_else(|| text.clone(), |mistake| format!("cnw: {mistake}"))
+}
+
+fn parse_silence(text: &str) -> Result<Duration, String> {
+    let time = parse_time(text)?;
+    if time < LEAST_SILENCE {
+        Err(format!("it must be at least {} seconds", LEAST_SILENCE.as_secs()))
+    } else {
+        Ok(time)
+    }
+}

@@ -1,0 +1,118 @@
+//! cnw: boots a standing machine, shows how it is, and tends its nodes.
+
+mod arguments;
+mod doctor;
+mod show;
+
+use crate::yod::error::{Error, plain};
+use crate::yod::nodes::{self, Hardware};
+use crate::yod::options::{self, NodeList, System, parse_choice};
+use crate::yod::print;
+use arguments::Command;
+use machine::Shape;
+use machine::standing::{self, Client, Config, Directory};
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+use wire::{JobId, Nid};
+
+/// The status for a bad command line. Any other failure gives 1.
+const USAGE: u8 = 2;
+
+/// Why a command failed.
+struct Failure(String);
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(error.message)
+    }
+}
+
+impl From<standing::Error> for Failure {
+    fn from(error: standing::Error) -> Self {
+        Self(plain(error))
+    }
+}
+
+/// Runs cnw with this process's arguments.
+pub fn main() -> ExitCode {
+    if let Some(status) = machine::serve_if_node() {
+        return status;
+    }
+    let done = match Command::read(std::env::args_os()) {
+        Ok(command) => run(command, &Directory::path_from_environment()),
+        Err(mistake) if mistake.use_stderr() => {
+            _ = io::stderr().write_all(arguments::render(&mistake).as_bytes());
+            return USAGE.into();
+        }
+        Err(help) => answer(&arguments::render(&help)),
+    };
+    done.map_err(|Failure(message)| say(message)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run(command: Command, path: &Path) -> Result<(), Failure> {
+    match command {
+        Command::Boot { nodes, memory, os, silence } => boot(path, &nodes, memory, os, silence),
+        Command::Status { json: false } => answer(&show::status(&connect(path)?.status()?)),
+        Command::Status { json: true } => {
+            let text = serde_json::to_string_pretty(&connect(path)?.status()?).expect("a status has only plain data");
+            answer(&(text + "\n"))
+        }
+        Command::Console { nid } => answer(&show::lines(connect(path)?.console(Nid(nid))?)),
+        Command::Events { json } => {
+            let entries = if path.is_dir() { Directory::open(path)?.events()? } else { None };
+            let entries = entries.ok_or_else(|| Failure(format!("no machine has been booted in {path:?}")))?;
+            let as_json = |entry| serde_json::to_string(entry).expect("an entry has only plain data");
+            answer(&if json { show::lines(entries.iter().map(as_json)) } else { show::events(&entries) })
+        }
+        Command::Down { nids } => for_each_node(path, &nids, Client::down),
+        Command::Up { nids } => for_each_node(path, &nids, Client::up),
+        Command::Kill { job } => Ok(connect(path)?.kill(JobId(job))?),
+        Command::Halt => {
+            if !standing::halt(path)? {
+                say(format_args!("no machine was up in {path:?}"));
+            }
+            Ok(())
+        }
+        Command::Doctor => answer(&doctor::examine(path)),
+    }
+}
+
+fn boot(path: &Path, shape: &Shape, memory: Option<u64>, os: Option<System>, silence: Duration) -> Result<(), Failure> {
+    let os = if os.is_some() { os } else { options::variable("YOD_OS", parse_choice)? }.unwrap_or(System::Qk);
+    let nodes = nodes::of_shape(os, shape, memory).map_err(Failure)?;
+    let Hardware { system, faults, notice } = Hardware::find(os)?;
+    standing::boot(Directory::create(path)?, Config { system, nodes, faults, silence, version: crate::version() })?;
+    notice.into_iter().for_each(say);
+    Ok(())
+}
+
+/// Does `action` to each node, or to none if the machine lacks one of them.
+fn for_each_node(
+    path: &Path,
+    nids: &NodeList,
+    action: fn(&mut Client, Nid) -> Result<(), standing::Error>,
+) -> Result<(), Failure> {
+    let mut machine = connect(path)?;
+    let count = machine.status()?.nodes.len() as u32;
+    if let Some(beyond) = nids.ranges().iter().find(|range| range.end > count) {
+        return Err(Failure(format!("there is no node {}; the machine's last is {}", beyond.end - 1, count - 1)));
+    }
+    Ok(nids.ranges().iter().cloned().flatten().try_for_each(|nid| action(&mut machine, Nid(nid)))?)
+}
+
+fn connect(path: &Path) -> Result<Client, Failure> {
+    let machine = Client::connect(path, &crate::version())?;
+    machine.ok_or_else(|| Failure(format!("no machine is up in {path:?}; start one with cnw boot -nodes SHAPE")))
+}
+
+fn answer(text: &str) -> Result<(), Failure> {
+    Ok(print(|out| out.write_all(text.as_bytes())).map(drop)?)
+}
+
+/// Writes a line of cnw's own. If standard error fails, there is nowhere to say so.
+fn say(message: impl Display) {
+    _ = io::stderr().write_all(format!("cnw: {message}\n").as_bytes());
+}

@@ -1,0 +1,153 @@
+//! The daemon: one thread that takes all that happens in turn. It waits for no node and no client.
+
+mod clients;
+mod jobs;
+mod nodes;
+mod requests;
+mod start;
+
+pub use start::{Config, boot};
+
+use super::events::{Entry, Kind, Log};
+use super::protocol::Request;
+use super::roster::Roster;
+use super::watch::{ROUND, Watch};
+use super::{Directory, Error, Eviction, Version};
+use crate::cabinet::Cabinet;
+use crate::network::{self, Channel};
+use clients::Peer;
+use jobs::Job;
+use nodes::Slot;
+use requests::Awaited;
+use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, Sender};
+use std::time::{Duration, Instant};
+use wire::control::Message;
+use wire::{JobId, Nid};
+
+/// Something that has happened.
+enum Input {
+    /// This client waits for the boot.
+    Booter(Peer),
+    Request(Peer, Request),
+    Closed(Peer),
+    Network(network::Event),
+    /// A node has failed, in the boot of it that has this number, for this reason.
+    Failed(Nid, u32, String),
+    /// The process of a node that is down has ended.
+    Stopped(Nid),
+    Halt,
+}
+
+struct Daemon<'a> {
+    directory: &'a Directory,
+    version: Version,
+    silence: Duration,
+    inbox: Sender<Input>,
+    log: Log,
+    roster: Roster,
+    watch: Watch,
+    /// The nodes that were probed in this round.
+    probed: Vec<Nid>,
+    slots: BTreeMap<Nid, Slot>,
+    cabinet: Cabinet,
+    jobs: BTreeMap<JobId, Job>,
+    /// The clients whose answers must wait.
+    waiting: Vec<(Peer, Awaited)>,
+    /// Why the machine is to stop, once it is.
+    halting: Option<&'static str>,
+}
+
+impl<'a> Daemon<'a> {
+    fn new(directory: &'a Directory, config: Config, inbox: Sender<Input>) -> Result<Self, Error> {
+        let Config { system, nodes, faults, silence, version } = config;
+        let traffic = inbox.clone();
+        let cabinet = Cabinet::new(system, &nodes, faults, move |event| _ = traffic.send(Input::Network(event)));
+        Ok(Self {
+            directory,
+            version,
+            silence,
+            inbox,
+            log: Log::create(directory)?,
+            roster: Roster::new(&nodes),
+            watch: Watch::new(silence),
+            probed: Vec::new(),
+            slots: nodes.iter().map(|node| (node.nid, Slot::default())).collect(),
+            cabinet: cabinet.map_err(|error| Error::Refused(error.to_string()))?,
+            jobs: BTreeMap::new(),
+            waiting: Vec::new(),
+            halting: None,
+        })
+    }
+
+    /// Serves until the machine is halted.
+    fn run(mut self, inputs: &Receiver<Input>) {
+        let text = format!("{} is booting {} nodes", self.version, self.os().name());
+        self.log.add(&Entry::new(Kind::Boot, text));
+        let mut round_ends = Instant::now() + ROUND;
+        let cause = loop {
+            self.start_nodes();
+            self.forget_ended_jobs();
+            self.answer_waiting();
+            if let Some(cause) = self.halting {
+                break cause;
+            }
+            match round_ends.checked_duration_since(Instant::now()).map(|left| inputs.recv_timeout(left)) {
+                Some(Ok(input)) => self.handle(input),
+                _ => {
+                    self.next_round();
+                    round_ends = Instant::now() + ROUND;
+                }
+            }
+        };
+        self.directory.withdraw();
+        for job in Vec::from_iter(self.jobs.keys().copied()) {
+            self.evict(job, Eviction::Halted);
+        }
+        self.stop_nodes(inputs);
+        self.log.add(&Entry::new(Kind::Halt, format!("the machine has stopped, because {cause}")));
+    }
+
+    fn handle(&mut self, input: Input) {
+        match input {
+            Input::Booter(peer) => self.waiting.push((peer, Awaited::Boot)),
+            Input::Request(peer, request) => self.serve(peer, request),
+            Input::Closed(peer) => {
+                if self.waiting.contains(&(peer.clone(), Awaited::Boot)) {
+                    self.halting = Some("its boot was interrupted");
+                }
+                self.abandon(&peer);
+            }
+            Input::Network(network::Event::Message { from, channel: Channel::Control, bytes }) => {
+                _ = wire::decode(&bytes).map(|message| self.hear(from, message));
+            }
+            // A node's end is known from its process, and its silence from the watch.
+            Input::Network(_) => {}
+            Input::Failed(nid, boot, cause) => self.failed(nid, boot, cause),
+            Input::Stopped(nid) => self.stopped(nid),
+            Input::Halt => self.halting = Some("it was halted"),
+        }
+    }
+
+    /// Marks down the nodes that have been silent or slow for too long, and probes the rest again.
+    fn next_round(&mut self) {
+        let network = self.cabinet.network.sender();
+        let probed = self.roster.watched().filter(|nid| self.probed.binary_search(nid).is_ok());
+        let answers: Vec<_> = probed.map(|nid| (nid, network.has_answered(nid))).collect();
+        let silent = format!("it was silent for {} seconds", self.silence.as_secs_f64());
+        let silent = self.watch.end_round(&answers).into_iter().map(|nid| (nid, silent.clone()));
+        for (nid, cause) in silent.chain(self.roster.end_round()) {
+            self.mark_down(nid, cause);
+        }
+        self.probed = self.roster.watched().collect();
+        self.probed.iter().filter(|&&nid| !network.probe(nid)).for_each(|&nid| self.tell(nid, &Message::Ping));
+
+        if self.jobs.is_empty() && !self.directory.is_published() {
+            self.halting = Some("its socket was removed, and nobody could reach it");
+        }
+    }
+
+    fn tell(&self, nid: Nid, message: &Message) {
+        self.cabinet.network.sender().send(nid, Channel::Control, wire::encode(message));
+    }
+}
