@@ -12,6 +12,11 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 /// The kernel's image, and the modules of its network device.
 const KERNEL_FILES: &str = "./boot/* */virtio* */*failover.ko*";
 
+const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1";
+
+/// Linux at its quickest: without hardening that QK lacks too, and trusting the emulated time-stamp counter.
+const TUNING: &str = "mitigations=off init_on_alloc=0 tsc=reliable";
+
 /// What a Linux guest boots.
 pub struct Guest {
     kernel: PathBuf,
@@ -62,7 +67,7 @@ impl Guest {
         let machine = "-M q35 -cpu max,-erms -m 1G -nodefaults -no-user-config -display none -no-reboot -serial stdio";
         let mut qemu = command("qemu-system-x86_64", &format!("{machine} -smp {cores} {options}"));
         qemu.arg("-kernel").arg(&self.kernel).arg("-initrd").arg(&self.initramfs);
-        qemu.args(["-append", "console=ttyS0 quiet panic=-1"]);
+        qemu.args(["-append", KERNEL_OPTIONS]);
         qemu
     }
 
@@ -75,8 +80,7 @@ impl Guest {
             options += &format!(" -device virtio-net-pci,netdev=n,romfile=,mac={mac}");
         }
         let mut qemu = self.boot(cores, &options);
-        // Linux mistrusts an emulated time-stamp counter, and would slow itself with a clock that is a device.
-        qemu.args(["-append", "console=ttyS0 quiet panic=-1 tsc=reliable"]);
+        qemu.args(["-append", &format!("{KERNEL_OPTIONS} {TUNING}")]);
         let mut qemu = qemu.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (input, output) = (qemu.stdin.take().unwrap(), BufReader::new(qemu.stdout.take().unwrap()));
         let mut shell = Shell { qemu, input, output };
