@@ -11,7 +11,15 @@ PHDRS {
 
 SECTIONS {
     . = KERNEL_BASE + 1M;
-    .text : AT(ADDR(.text) - KERNEL_BASE) { KEEP(*(.text.boot)) *(.text .text.*) } :text
+    .text : AT(ADDR(.text) - KERNEL_BASE) {
+        KEEP(*(.text.boot))
+        /* QEMU runs a loop that crosses a page several times slower, so those that all data passes through start one. */
+        . = ALIGN(4K);
+        *(.text.memmove .text.memset .text.*xxh64*)
+        . = ALIGN(4K);
+        *(.text.*siphasher* .text.*packet3Key3tag*)
+        *(.text .text.*)
+    } :text
     .note ALIGN(4K) : AT(ADDR(.note) - KERNEL_BASE) { KEEP(*(.note.pvh)) } :text :note
     .rodata : AT(ADDR(.rodata) - KERNEL_BASE) { *(.rodata .rodata.*) } :text
     .data ALIGN(4K) : AT(ADDR(.data) - KERNEL_BASE) { *(.data .data.* .got .got.*) } :data
