@@ -1,7 +1,7 @@
 //! Turning messages into bytes and back.
 
 use alloc::vec::Vec;
-use postcard::ser_flavors::Size;
+use postcard::ser_flavors::{Flavor, Size};
 use serde::{Deserialize, Serialize};
 
 /// The first byte of every message. Raise it when a message changes shape.
@@ -43,7 +43,7 @@ pub fn encode_with_data<T: Serialize, E>(
 ) -> Result<Vec<u8>, E> {
     let mut bytes = encode_with_room(message, MAX_LENGTH + len);
     assert_eq!(bytes.pop(), Some(0), "the message ends in a length of zero");
-    let mut bytes = postcard::to_extend(&len, bytes).expect(ENCODES);
+    let mut bytes = postcard::serialize_with_flavor(&len, Append(bytes)).expect(ENCODES);
     let start = bytes.len();
     bytes.resize(start + len, 0);
     fill(&mut bytes[start..]).map(|()| bytes)
@@ -54,7 +54,28 @@ fn encode_with_room<T: Serialize>(message: &T, room: usize) -> Vec<u8> {
     let len: usize = postcard::serialize_with_flavor(message, Size::default()).expect(ENCODES);
     let mut bytes = Vec::with_capacity(1 + len + room);
     bytes.push(VERSION);
-    postcard::to_extend(message, bytes).expect(ENCODES)
+    postcard::serialize_with_flavor(message, Append(bytes)).expect(ENCODES)
+}
+
+/// Adds to a buffer. postcard's own way to do that copies a byte at a time.
+struct Append(Vec<u8>);
+
+impl Flavor for Append {
+    type Output = Vec<u8>;
+
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<Vec<u8>> {
+        Ok(self.0)
+    }
 }
 
 /// Decodes what [`encode`] made.

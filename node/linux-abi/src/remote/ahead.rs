@@ -1,19 +1,20 @@
 //! Reading ahead of a program that reads a file in small, consecutive steps.
 
 use super::budget::Permit;
-use super::client::{DEPTH, PIECE, Pending};
+use super::client::{Bulk, Client, DEPTH, PIECE, Pending};
 use super::leases::Stamp;
-use super::{answer, opening::Opening};
+use super::opening::Opening;
 use crate::files::Sink;
 use crate::memory::Frames;
 use crate::{Task, errno::Errno};
 use alloc::collections::VecDeque;
+use core::ops::Range;
 use wire::io::{Call, FileOp};
 
 /// The length of the first window. Each is twice the one before, up to a [`PIECE`].
 const FIRST_WINDOW: usize = 16 << 10;
 
-/// Longer reads keep the network busy by themselves, and are spared the copy through the pool.
+/// Longer reads keep the network busy by themselves.
 const LONGEST_READ: usize = 2 * PIECE;
 
 /// What has been asked for in advance.
@@ -35,11 +36,36 @@ struct Window {
     contents: Option<Contents>,
 }
 
-/// A window's data, in frames of the pool. It is shorter than the window if the file ends there.
+/// A window's data. It is shorter than the window if the file ends there.
 struct Contents {
-    frames: Frames,
+    store: Store,
     len: usize,
     _room: Permit,
+}
+
+enum Store {
+    /// The message that brought it, while the heap has room for that.
+    Message { bytes: Bulk, _heap: Permit },
+    /// A copy in the pool.
+    Pool(Frames),
+}
+
+impl Store {
+    fn new(client: &Client, bytes: Bulk) -> Result<Self, Errno> {
+        if let Some(_heap) = client.kept_messages.try_take(bytes.len()).filter(|_| !client.platform.heap_is_low()) {
+            return Ok(Self::Message { bytes, _heap });
+        }
+        let mut frames = Frames::new(client.pool.clone());
+        frames.write(0, &bytes).map(|()| Self::Pool(frames))
+    }
+
+    /// Fills `span` of `sink` with the data after the first `skip` bytes, and returns how much.
+    fn copy(&self, skip: usize, sink: &mut Sink, span: Range<usize>) -> Result<usize, Errno> {
+        match self {
+            Self::Message { bytes, .. } => sink.write(span.start, &bytes[skip..][..span.len()]).map(|()| span.len()),
+            Self::Pool(frames) => sink.write_from_frames(span, frames, skip as u64),
+        }
+    }
 }
 
 impl ReadAhead {
@@ -98,7 +124,7 @@ impl ReadAhead {
             if contents.len == window.len && window.offset + window.len as u64 > self.size_hint {
                 self.size_hint = u64::MAX;
             }
-            *done += sink.write_from_frames(*done..*done + len, &contents.frames, skip as u64)?;
+            *done += contents.store.copy(skip, sink, *done..*done + len)?;
         }
         Ok(false)
     }
@@ -117,11 +143,9 @@ impl ReadAhead {
             let (Some(room), Some(permit)) = (client.read_ahead.try_take(len), client.try_reserve(len)) else { return };
             let stamp = client.leases.stamp(task.platform());
             let call = Call::File(opening.handle, FileOp::Read { offset: Some(offset), len: len as u32, lease: true });
-            let pending = client.start(task, call, move |client, answer| {
-                let (bytes, _permit) = (answer::data(answer, len)?, permit);
-                let mut frames = Frames::new(client.pool.clone());
-                frames.write(0, bytes)?;
-                Ok(Contents { frames, len: bytes.len(), _room: room })
+            let pending = client.start_read(task, call, len, move |client, bytes| {
+                let _permit = permit;
+                Ok(Contents { len: bytes.len(), store: Store::new(client, bytes)?, _room: room })
             });
             self.windows.push_back(Window { offset, len, stamp, pending, contents: None });
             self.next_len = (2 * len).min(PIECE);

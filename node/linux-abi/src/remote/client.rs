@@ -35,6 +35,9 @@ const SOCKET_WINDOWS: usize = 256 << 10;
 /// The heap for the entries of directories of software.
 const LISTINGS: usize = 256 << 10;
 
+/// The heap for what has been read ahead. More than this is copied to the pool.
+const KEPT_MESSAGES: usize = DEPTH * PIECE;
+
 /// Reading ahead may take one part in this many of the pool.
 const READ_AHEAD_SHARE: u64 = 8;
 
@@ -64,6 +67,7 @@ pub struct Client {
     pub leases: Leases,
     pub cache: Arc<Cache>,
     pub read_ahead: Arc<Budget>,
+    pub kept_messages: Arc<Budget>,
     pub socket_windows: Arc<Budget>,
     pub listings: Arc<Budget>,
     pub inboxes: spin::Mutex<BTreeMap<Handle, Arc<Inbox>>>,
@@ -112,6 +116,7 @@ impl Client {
             cache: Cache::new(&pool),
             read_ahead: Budget::new((pool.usage().total / READ_AHEAD_SHARE) as usize),
             pool,
+            kept_messages: Budget::new(KEPT_MESSAGES),
             socket_windows: Budget::new(SOCKET_WINDOWS),
             listings: Budget::new(LISTINGS),
             inboxes: spin::Mutex::default(),
