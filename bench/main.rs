@@ -8,6 +8,7 @@ mod guest;
 mod kernel;
 mod launchers;
 mod loopback;
+mod matching;
 mod measure;
 mod science;
 mod standing;
@@ -15,9 +16,10 @@ mod transfers;
 
 use std::process::ExitCode;
 
-const BENCHMARKS: [(&str, fn()); 12] = [
+const BENCHMARKS: [(&str, fn()); 13] = [
     ("kernel", kernel::run),
     ("transfers", transfers::run),
+    ("matching", matching::run),
     ("requests", science::requests),
     ("qk-lammps", science::lammps),
     ("qk-hpcc", science::hpcc),

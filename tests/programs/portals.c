@@ -1,113 +1,9 @@
 /* Portals from C. Every rank deals with every rank, itself included, so both the local and the network path run. */
-#define _GNU_SOURCE
+#include "portals_check.h"
 #include <errno.h>
-#include <portals4.h>
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
-#include <unistd.h>
-
-#define EXPECT(actual, expected) expect((long)(actual), (long)(expected), #actual, __LINE__)
-#define OK(call) EXPECT(call, PTL_OK)
-#define INVALID(call) EXPECT(call, PTL_ARG_INVALID)
-
-enum { BARRIER, DATA, FLOOD };
-enum { MAX_RANKS = 8, LARGE = (2 << 20) + 13, PAGE = 4096 };
-enum { QUIET = PTL_ME_EVENT_LINK_DISABLE | PTL_ME_EVENT_COMM_DISABLE, BOTH = PTL_ME_OP_PUT | PTL_ME_OP_GET };
-
-static unsigned rank, size;
-static ptl_handle_ni_t ni;
-/* The queues of this rank's own operations, of the DATA portal and of the BARRIER portal. */
-static ptl_handle_eq_t own, arrivals, barriers;
-/* All of memory. */
-static ptl_handle_md_t memory;
-
-static void expect(long actual, long expected, const char *what, int line) {
-    if (actual != expected) {
-        fprintf(stderr, "rank %u, line %d: %s is %ld, not %ld\n", rank, line, what, actual, expected);
-        _exit(1);
-    }
-}
-
-static ptl_process_t at(unsigned target) { return (ptl_process_t){.rank = target}; }
-
-static ptl_event_t next(ptl_handle_eq_t queue, ptl_event_kind_t kind) {
-    ptl_event_t event;
-    OK(PtlEQWait(queue, &event));
-    EXPECT(event.type, kind);
-    return event;
-}
-
-static ptl_me_t entry(void *start, ptl_size_t length, unsigned options, ptl_match_bits_t bits) {
-    return (ptl_me_t){start, length, PTL_CT_NONE, PTL_UID_ANY, options, at(PTL_RANK_ANY), bits, 0, 0};
-}
-
-static ptl_handle_me_t append(ptl_pt_index_t portal, ptl_list_t list, ptl_me_t me) {
-    ptl_handle_me_t handle;
-    OK(PtlMEAppend(ni, portal, &me, list, me.start, &handle));
-    return handle;
-}
-
-/* An entry stays in use until the network has confirmed its last reply. */
-static void unlink_entry(ptl_handle_me_t handle) {
-    int status;
-    while ((status = PtlMEUnlink(handle)) == PTL_IN_USE)
-        sched_yield();
-    OK(status);
-}
-
-static ptl_ni_fail_t put(const void *from, ptl_size_t length, unsigned to, ptl_pt_index_t portal, ptl_match_bits_t bits,
-                         ptl_size_t offset) {
-    OK(PtlPut(memory, (ptl_size_t)from, length, PTL_ACK_REQ, at(to), portal, bits, offset, NULL, bits));
-    next(own, PTL_EVENT_SEND);
-    return next(own, PTL_EVENT_ACK).ni_fail_type;
-}
-
-static ptl_ni_fail_t get(void *into, ptl_size_t length, unsigned from, ptl_match_bits_t bits, ptl_size_t offset) {
-    OK(PtlGet(memory, (ptl_size_t)into, length, at(from), DATA, bits, offset, NULL));
-    return next(own, PTL_EVENT_REPLY).ni_fail_type;
-}
-
-static void knock(unsigned target) {
-    ptl_ni_fail_t failure;
-    while ((failure = put(NULL, 0, target, BARRIER, 0, 0)) == PTL_NI_PT_DISABLED)
-        sched_yield();
-    EXPECT(failure, PTL_NI_OK);
-}
-
-static void barrier(void) {
-    if (rank != 0)
-        knock(0);
-    for (unsigned left = rank == 0 ? size - 1 : 1; left > 0; left--)
-        next(barriers, PTL_EVENT_PUT);
-    for (unsigned other = 1; rank == 0 && other < size; other++)
-        knock(other);
-}
-
-static void start(void) {
-    ptl_process_t id;
-    ptl_size_t ranks;
-    ptl_pt_index_t index;
-    OK(PtlInit());
-    OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, NULL, NULL, &ni));
-    OK(PtlGetId(ni, &id));
-    OK(PtlGetMap(ni, 0, NULL, &ranks));
-    rank = id.rank, size = ranks;
-    EXPECT(size <= MAX_RANKS, 1);
-    OK(PtlEQAlloc(ni, 1024, &own));
-    OK(PtlEQAlloc(ni, 1024, &arrivals));
-    OK(PtlEQAlloc(ni, 64, &barriers));
-    OK(PtlMDBind(ni, &(ptl_md_t){NULL, PTL_SIZE_MAX, 0, own, PTL_CT_NONE}, &memory));
-    OK(PtlPTAlloc(ni, 0, arrivals, DATA, &index));
-    OK(PtlPTAlloc(ni, PTL_PT_ALLOC_DISABLED, barriers, BARRIER, &index));
-    append(BARRIER, PTL_PRIORITY_LIST, entry(NULL, 0, PTL_ME_OP_PUT | PTL_ME_EVENT_LINK_DISABLE, 0));
-    OK(PtlPTEnable(ni, BARRIER));
-}
 
 static void bad_arguments(void) {
     ptl_handle_any_t handle;
@@ -177,7 +73,7 @@ static void refusals_and_bad_addresses(void) {
     OK(PtlNIStatus(ni, PTL_SR_PERMISSION_VIOLATIONS, &violations));
     EXPECT(violations, size);
     for (size_t index = 0; index < sizeof entries / sizeof *entries; index++)
-        unlink_entry(entries[index]);
+        OK(PtlMEUnlink(entries[index]));
 }
 
 static void all_sizes(void) {
@@ -199,7 +95,7 @@ static void all_sizes(void) {
     barrier();
     for (unsigned peer = 0; peer < size; peer++)
         EXPECT(window[peer * LARGE + LARGE - 1], LARGE % 251 + peer);
-    unlink_entry(handle);
+    OK(PtlMEUnlink(handle));
     free(window), free(sent), free(back);
 }
 
@@ -219,7 +115,7 @@ static void passive_target(void) {
         EXPECT(put(&word, sizeof word, 0, DATA, 0, rank * sizeof word), PTL_NI_OK);
     }
     barrier();
-    unlink_entry(handle);
+    OK(PtlMEUnlink(handle));
 }
 
 static void unexpected_messages(void) {
@@ -268,43 +164,6 @@ static void bundles(void) {
     EXPECT(memcmp(landed, numbers, sizeof numbers), 0);
 }
 
-/* Rank 0 takes no event until its small queue has disabled the portal. The others repeat what is refused. */
-static void flood(void) {
-    enum { EACH = 40, ROOM = 8 };
-    ptl_handle_eq_t queue;
-    ptl_pt_index_t index;
-    ptl_sr_value_t before, drops;
-    ptl_me_t me = entry(NULL, 0, PTL_ME_OP_PUT | PTL_ME_EVENT_LINK_DISABLE, 0);
-    me.ignore_bits = ~0ull;
-    OK(PtlEQAlloc(ni, ROOM, &queue));
-    OK(PtlPTAlloc(ni, PTL_PT_FLOWCTRL, queue, FLOOD, &index));
-    append(FLOOD, PTL_PRIORITY_LIST, me);
-    OK(PtlNIStatus(ni, PTL_SR_DROP_COUNT, &before));
-    barrier();
-    for (unsigned number = 0; rank != 0 && number < EACH; sched_yield()) {
-        ptl_ni_fail_t failure = put(NULL, 0, 0, FLOOD, number, 0);
-        EXPECT(failure == PTL_NI_OK || failure == PTL_NI_PT_DISABLED, 1);
-        number += failure == PTL_NI_OK;
-    }
-    if (rank == 0) {
-        unsigned counts[MAX_RANKS] = {0}, disablings = 0;
-        for (drops = before; drops == before; sched_yield())
-            OK(PtlNIStatus(ni, PTL_SR_DROP_COUNT, &drops));
-        for (unsigned left = (size - 1) * EACH; left > 0;) {
-            ptl_event_t event;
-            OK(PtlEQWait(queue, &event));
-            if (event.type == PTL_EVENT_PT_DISABLED) {
-                disablings++;
-                OK(PtlPTEnable(ni, FLOOD));
-            } else {
-                EXPECT(event.hdr_data, counts[event.initiator.rank]++);
-                left--;
-            }
-        }
-        EXPECT(disablings > 0, 1);
-    }
-}
-
 static void *wait_for_puts(void *count) {
     for (long left = (long)count; left > 0; left--)
         next(arrivals, PTL_EVENT_PUT);
@@ -323,7 +182,7 @@ static void threads_share_a_queue(void) {
         EXPECT(put(NULL, 0, (rank + 1) % size, DATA, 0, 0), PTL_NI_OK);
     for (int index = 0; index < THREADS; index++)
         EXPECT(pthread_join(threads[index], NULL), 0);
-    unlink_entry(handle);
+    OK(PtlMEUnlink(handle));
 }
 
 static void list_entries_by_physical_address(void) {
@@ -360,7 +219,7 @@ static void full_tables(void) {
     barrier();
     while (count > 0)
         OK(PtlMEUnlink(handles[--count]));
-    unlink_entry(append(DATA, PTL_PRIORITY_LIST, me));
+    OK(PtlMEUnlink(append(DATA, PTL_PRIORITY_LIST, me)));
 }
 
 /* QK's own calls, as a program with a stray pointer might make them. */
@@ -404,15 +263,8 @@ int main(int argc, char **argv) {
         fflush(stdout);
         next(arrivals, PTL_EVENT_PUT);
     }
-    static void (*const parts[])(void) = {
-        bad_arguments, all_sizes, passive_target, unexpected_messages, bundles, flood, threads_share_a_queue,
-        list_entries_by_physical_address, refusals_and_bad_addresses, damaged_rings, full_tables,
-    };
-    for (size_t index = 0; index < sizeof parts / sizeof *parts; index++) {
-        barrier();
-        parts[index]();
-    }
-    barrier();
+    RUN(bad_arguments, all_sizes, passive_target, unexpected_messages, bundles, threads_share_a_queue,
+        list_entries_by_physical_address, refusals_and_bad_addresses, damaged_rings, full_tables);
     ended_ranks();
     PtlFini();
     puts("ok");

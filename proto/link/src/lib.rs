@@ -14,6 +14,8 @@ mod counters;
 mod endpoint;
 pub mod faults;
 pub mod frame;
+#[cfg(test)]
+mod fuzz;
 mod host;
 mod inbound;
 mod message;
