@@ -53,7 +53,8 @@ static inline ptl_handle_me_t append(ptl_pt_index_t portal, ptl_list_t list, ptl
 static inline ptl_ni_fail_t put(const void *from, ptl_size_t length, unsigned to, ptl_pt_index_t portal,
                                 ptl_match_bits_t bits, ptl_size_t offset) {
     OK(PtlPut(memory, (ptl_size_t)from, length, PTL_ACK_REQ, at(to), portal, bits, offset, NULL, bits));
-    next(own, PTL_EVENT_SEND);
+    ptl_ni_fail_t sending = next(own, PTL_EVENT_SEND).ni_fail_type;
+    EXPECT(sending == PTL_NI_OK || sending == PTL_NI_SEGV, 1);
     return next(own, PTL_EVENT_ACK).ni_fail_type;
 }
 

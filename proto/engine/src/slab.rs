@@ -118,7 +118,8 @@ impl<T> Slab<T> {
         self.chunks.iter().flatten().filter_map(|slot| Some((slot.handle, self.get(slot.handle)?)))
     }
 
-    fn vacate(&mut self, index: u32) -> Option<T> {
+    /// Removes the object at `index`, whose handle no process has seen.
+    pub fn vacate(&mut self, index: u32) -> Option<T> {
         let vacant = State::Vacant { next: self.vacant };
         let State::Occupied(value) = core::mem::replace(&mut self.slot_mut(index)?.state, vacant) else {
             unreachable!("slot {index} was vacated twice")

@@ -3,7 +3,7 @@
 use super::waiting::{ABORTED, array};
 use super::{Out, USERS, enter, execute, required};
 use crate::map::Map;
-use crate::{Result, Status, interface, lock};
+use crate::{Result, Status, backend, interface, lock};
 use core::ffi::{c_int, c_uint};
 use core::sync::atomic::Ordering::Relaxed;
 use engine::{Class, Command, Flavor, Handle, PortalOptions, ProcessId, Register, limits};
@@ -87,7 +87,11 @@ extern "C" fn PtlNIInit(
 
 #[unsafe(no_mangle)]
 extern "C" fn PtlNIFini(ni: ptl_handle_ni_t) -> c_int {
-    enter(|| interface::of(Handle(ni)).release(Handle(ni)))
+    enter(|| {
+        // Requests that have come before the call are served, as they would be by an interrupt.
+        backend::current().progress();
+        interface::of(Handle(ni)).release(Handle(ni))
+    })
 }
 
 #[unsafe(no_mangle)]

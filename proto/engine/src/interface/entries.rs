@@ -45,6 +45,7 @@ impl<H: Host> Interface<H> {
     /// up by a match counts a failure, to mark its end.
     pub fn search(&mut self, entry: &Entry, memory: Memory, delete: bool) -> Result<(), Error> {
         let index = self.hold(entry, memory, List::Priority)?.index();
+        self.lists.entries[index].is_search = true;
         let found = if delete { self.claim_headers(index) } else { self.report_headers(index) };
         self.lists.entries[index].farewell = match found {
             Found::Nothing => Some(Farewell::NoMatch),
@@ -177,7 +178,13 @@ impl<H: Host> Interface<H> {
             if list == List::Overflow {
                 self.report_for(index, Event::new(EventKind::AutoFree, 0));
             }
-            self.lists.entries.expire(index);
+            // A search must not wipe out the memory of the entry whose place it took.
+            let entries = &mut self.lists.entries;
+            if entries[index].is_search {
+                entries.vacate(index)
+            } else {
+                entries.expire(index)
+            };
             if let Ok(portal) = self.portal(portal) {
                 portal.entries -= 1;
             }

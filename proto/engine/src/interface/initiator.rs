@@ -141,7 +141,7 @@ impl<H: Host> Interface<H> {
         self.operations.reserve(&*self.host).map(drop)
     }
 
-    /// The request has reached its target's node, or never will.
+    /// The request has reached its target's node, unless reading its data ended in `failure`.
     pub(crate) fn sent(&mut self, handle: Handle, failure: Failure) {
         let Some(operation) = self.operations.get_mut(handle).filter(|operation| !operation.receiving) else { return };
         if operation.response.is_none() || failure != Failure::None {
@@ -193,11 +193,18 @@ impl<H: Host> Interface<H> {
         self.report_to(&buffer, &event, DescriptorOptions::empty(), counted_by);
     }
 
-    /// Fails the operations whose target is on `node`.
-    pub(crate) fn node_lost(&mut self, node: Nid) {
+    /// The request will never reach its target. `sending` is what its send event says of that.
+    pub(crate) fn undelivered(&mut self, handle: Handle, sending: Failure) {
+        if self.operations.get(handle).is_some_and(|operation| !operation.receiving) {
+            self.end(handle, sending, Failure::Undeliverable.into());
+        }
+    }
+
+    /// Ends the operations whose target is on `node` as [`undelivered`](Self::undelivered).
+    pub(crate) fn node_lost(&mut self, node: Nid, sending: Failure) {
         let lost = self.operations.iter().filter(|(_, operation)| operation.node == Some(node));
         for handle in lost.map(|(handle, _)| handle).collect::<Vec<_>>() {
-            self.sent(handle, Failure::Undeliverable);
+            self.undelivered(handle, sending);
         }
     }
 

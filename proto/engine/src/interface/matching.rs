@@ -55,6 +55,8 @@ pub struct Posted {
     pub entry: Entry,
     vector: Option<Arc<Vector>>,
     pub list: List,
+    /// It only describes a search, and no process has its handle.
+    pub is_search: bool,
     /// Its place in its list, while it is on it.
     order: Option<u64>,
     /// Where the next message goes, if offsets are managed locally. Never beyond the end.
@@ -138,7 +140,17 @@ impl Lists {
     pub fn insert(&mut self, host: &impl Host, entry: Entry, memory: Memory, list: List) -> Result<Handle, Error> {
         self.chains.reserve(self.entries.reserve(host)?)?;
         let (entry, vector) = (Entry { region: memory.region, ..entry }, memory.vector);
-        let posted = Posted { entry, vector, list, order: None, next_offset: 0, busy: 0, headers: 0, farewell: None };
+        let posted = Posted {
+            entry,
+            vector,
+            list,
+            is_search: false,
+            order: None,
+            next_offset: 0,
+            busy: 0,
+            headers: 0,
+            farewell: None,
+        };
         self.entries.insert(host, posted)
     }
 

@@ -209,6 +209,15 @@ impl<P: Process, N: Network> Job<P, N> {
         }
     }
 
+    /// How sending to a lost peer ends. Sending to a rank that has ended succeeds where its node outlives it, and only
+    /// the response fails; a program should see the same where the rank itself is the peer.
+    pub(super) fn sending_to_the_lost(&self) -> Failure {
+        match self.peers {
+            Peers::Nodes => Failure::Undeliverable,
+            Peers::Ranks => Failure::None,
+        }
+    }
+
     /// The node of one of the link's peers.
     pub(super) fn node_of(&self, peer: Nid) -> Nid {
         match self.peers {

@@ -111,7 +111,10 @@ impl<P: Process, N: Network> Message for Outgoing<P, N> {
         let sequel = self.sequel.lock().take();
         match sequel {
             Some(Sequel::Request { job, port, operation }) => {
-                job.resume(&port, |interface| interface.sent(operation, failure));
+                job.resume(&port, |interface| match outcome {
+                    Ok(()) => interface.sent(operation, failure),
+                    Err(PeerLost) => interface.undelivered(operation, job.sending_to_the_lost()),
+                });
                 job.wake_stalled();
                 job.fire();
             }

@@ -151,7 +151,7 @@ impl<P: Process, N: Network> Job<P, N> {
 
     pub(super) fn node_lost(self: &Arc<Self>, node: Nid) {
         self.arrivals.take(node).into_iter().for_each(|arrival| self.abort(node, arrival));
-        self.for_all(|interface| interface.node_lost(node));
+        self.for_all(|interface| interface.node_lost(node, self.sending_to_the_lost()));
         self.wake_stalled();
     }
 

@@ -348,3 +348,14 @@ fn local_offsets_can_be_aligned_and_can_skip_unexpected_messages() {
     append(&mut interface, List::Priority, &entry(1000, 100, options)).unwrap();
     assert_eq!([1, 8, 0, 9].map(|length| deliver(&mut interface, length)), [1024, 1032, 1040, 1040]);
 }
+
+#[test]
+fn a_search_does_not_make_a_used_entry_unknown() {
+    let mut interface = open(100, PortalOptions::empty());
+    let once = entry(0, 0, Options::PUT | Options::USE_ONCE);
+    let handle = append(&mut interface, List::Priority, &once).unwrap();
+    let delivery = interface.accept(&put(0)).unwrap();
+    interface.finish(delivery, Failure::None);
+    interface.search(&once, Memory::default(), true).unwrap();
+    assert_eq!(interface.unlink(handle), Err(Error::InUse));
+}
