@@ -13,6 +13,9 @@ use wire::Nid;
 
 const MTU: u16 = u16::MAX;
 
+/// What the program for files prints. Writing a new file also times the host's search for memory to cache it in.
+const FILE_RATES: [&str; 4] = ["new=", "write=", "read=", "pages="];
+
 /// Two Linux guests on a switch.
 struct Peers {
     shells: [Shell; 2],
@@ -73,17 +76,18 @@ pub fn run() {
         let (text, labels): (_, &[_]) = match case {
             Case::Tcp => (peers.run(), &["round_trip=", "rate="]),
             Case::Portals => (output(emulated("-sz 2 -SN").arg(&portals)), &["round_trip=", "rate="]),
-            Case::Files => (output(emulated("").arg(&files).current_dir(&directory)), &["write=", "read=", "pages="]),
+            Case::Files => (output(emulated("").arg(&files).current_dir(&directory)), &FILE_RATES),
         };
         labels.iter().map(|label| number_after(&text, label)).collect()
     });
-    let [tcp_trip, tcp, trip, puts, writes, reads, pages] = figures.concat().try_into().unwrap();
+    let [tcp_trip, tcp, trip, puts, new, writes, reads, pages] = figures.concat().try_into().unwrap();
 
     let detail = format!("{trip:.0} µs against {tcp_trip:.0} µs");
     show("Portals' round trip, over TCP's", trip / tcp_trip, AtMost(1.0), &detail);
     for (name, ours, theirs, least) in [
         ("Portals' bandwidth, over TCP's", puts, tcp, 1.0),
-        ("Forwarded writes of 1 MiB, over TCP", writes, tcp, 0.7),
+        ("Forwarded writes of 1 MiB to a new file, over TCP", new, tcp, 0.7),
+        ("Forwarded writes of 1 MiB in place, over TCP", writes, tcp, 0.7),
         ("Forwarded reads of 1 MiB, over TCP", reads, tcp, 0.7),
         ("Forwarded reads of 4 KiB, over those of 1 MiB", pages, reads, 0.5),
     ] {

@@ -27,7 +27,8 @@ fn every_rank_reaches_every_rank(os: &str) {
 }
 
 fn link_faults_change_nothing(os: &str) {
-    let job = Yod::new(&format!("-os {os} -sz 2 -VN1")).env("YOD_LINK_FAULTS", FAULTS).arg(portals_program("portals")).run();
+    let job =
+        Yod::new(&format!("-os {os} -sz 2 -VN1")).env("YOD_LINK_FAULTS", FAULTS).arg(portals_program("portals")).run();
     assert_eq!(job.assert_success().sorted_lines(), ["ok"; 2]);
 }
 
