@@ -2,6 +2,7 @@
 //!
 //! `BENCH_ROUNDS` changes how many interleaved runs each median is taken over.
 
+mod accelerated;
 mod applications;
 mod collectives;
 mod guest;
@@ -16,10 +17,11 @@ mod transfers;
 
 use std::process::ExitCode;
 
-const BENCHMARKS: [(&str, fn()); 13] = [
+const BENCHMARKS: [(&str, fn()); 14] = [
     ("kernel", kernel::run),
     ("transfers", transfers::run),
     ("matching", matching::run),
+    ("accelerated", accelerated::run),
     ("requests", science::requests),
     ("qk-lammps", science::lammps),
     ("qk-hpcc", science::hpcc),

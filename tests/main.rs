@@ -2,6 +2,7 @@
 
 pub mod support;
 
+mod accelerated;
 mod applications;
 mod denials;
 mod endings;

@@ -224,7 +224,7 @@ static void full_tables(void) {
 
 /* QK's own calls, as a program with a stray pointer might make them. */
 static void damaged_rings(void) {
-    enum { OPEN = 0x7110, CLOSE, SUBMIT, WAIT, FLAVOR = 1, RING = 4 * PAGE };
+    enum { OPEN = 0x7110, CLOSE, SUBMIT, WAIT, FLAVOR = 1, RING = 4 * PAGE, COMPLETED = 8 };
     struct utsname system;
     if (uname(&system) == 0 && !strstr(system.release, "catamount"))
         return;
@@ -239,11 +239,11 @@ static void damaged_rings(void) {
     FAILS(0, OPEN, FLAVOR, ring, identity);
     FAILS(EBUSY, OPEN, FLAVOR, ring, identity);
     memset(ring, 0xff, RING);
-    ring[1] = 0;
+    ring[COMPLETED] = 0;
     FAILS(EINVAL, SUBMIT, FLAVOR);
-    ring[1] = ring[0] - 64;
+    ring[COMPLETED] = ring[0] - 64;
     FAILS(0, SUBMIT, FLAVOR);
-    EXPECT(ring[1], ring[0]);
+    EXPECT(ring[COMPLETED], ring[0]);
     munmap(ring, RING);
     FAILS(EFAULT, SUBMIT, FLAVOR);
     FAILS(0, CLOSE, FLAVOR);

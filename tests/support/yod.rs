@@ -37,7 +37,15 @@ impl Yod {
         command.arg("-report").arg(root.path().join(REPORT)).args(words.split_whitespace());
         command.current_dir(root.path().join(WORK)).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Cargo's search path would make every dynamic program look through a dozen directories for each library.
-        for name in ["LD_LIBRARY_PATH", "YOD_OS", "YOD_TIME_LIMIT", "YOD_SMARTMAP", "YOD_PORTALS", "OMP_NUM_THREADS"] {
+        for name in [
+            "LD_LIBRARY_PATH",
+            "YOD_OS",
+            "YOD_TIME_LIMIT",
+            "YOD_SMARTMAP",
+            "YOD_PORTALS",
+            "YOD_CROWDED",
+            "OMP_NUM_THREADS",
+        ] {
             command.env_remove(name);
         }
         // No xt.conf, and no standing machine of the user's, may change a test's job.

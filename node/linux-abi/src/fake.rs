@@ -39,6 +39,7 @@ pub fn task() -> (Task, Arc<Kernel>) {
         user: User::default(),
         resources: Resources { cores: 1, heap: None, stack: LARGE_PAGE, small_pages: false },
         portals: Default::default(),
+        crowded: None,
         network: None,
         iod: Nid::SERVICE,
         unix_time: 0,

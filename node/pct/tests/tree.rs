@@ -95,6 +95,7 @@ fn load(id: JobId, nodes: u32) -> Message {
         user: Default::default(),
         resources: Resources { cores: 1, heap: None, stack: 0, small_pages: false },
         portals: Default::default(),
+        crowded: None,
         network: None,
         iod: Nid::SERVICE,
         unix_time: 0,

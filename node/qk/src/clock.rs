@@ -1,7 +1,7 @@
 //! Time, from the time-stamp counter, and the page through which processes read it too.
 
 use crate::cpu::apic;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use qk_abi::layout::NodePage;
 
 pub use linux_abi::platform::Instant;
@@ -25,6 +25,8 @@ pub static NODE_PAGE: Shared = Shared(NodePage {
     tsc_scale: AtomicU64::new(0),
     unix_origin: AtomicU64::new(0),
     crowded: AtomicU64::new(0),
+    accelerated: AtomicU64::new(0),
+    contended: AtomicI64::new(0),
     generation: AtomicU64::new(0),
 });
 

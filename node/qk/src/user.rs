@@ -43,6 +43,7 @@ impl Context<'_> {
         let stop = loop {
             match trap {
                 Some(Trap::Exception { vector, error, address }) => {
+                    cpu::this().traps.fetch_add(1, Relaxed);
                     cpu::this().page_faults.fetch_add((vector == trap::PAGE_FAULT).into(), Relaxed);
                     break Stop::Exception { vector, error, address };
                 }

@@ -1,6 +1,6 @@
 //! A rank's address space.
 
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{AtomicI64, AtomicU64};
 
 /// The size of a small page.
 pub const PAGE: u64 = 4 << 10;
@@ -34,4 +34,8 @@ pub struct NodePage {
     pub crowded: AtomicU64,
     /// Raised whenever a SMARTMAP slot loses or changes a mapping; see [`smartmap`](crate::smartmap).
     pub generation: AtomicU64,
+    /// Nonzero if a core watches the Portals command rings; see [`portals`](crate::portals).
+    pub accelerated: AtomicU64,
+    /// On how many cores a thread is waiting for another to give way.
+    pub contended: AtomicI64,
 }

@@ -1,7 +1,10 @@
 //! Portals. Commands and events lie in rings in the process's own memory, so polling takes no trap, and one trap
 //! submits any number of commands. QK trusts nothing in the rings: a process that damages them harms only itself.
 //!
-//! The calls return zero or a negated `errno`. One that waits returns `EINTR` for a signal, and can be repeated.
+//! While [`NodePage::accelerated`](crate::layout::NodePage::accelerated) is set, another core carries out commands as
+//! soon as [`CommandRing::submitted`] counts them. [`SUBMIT`] is then just a way to wait for them without spinning.
+//!
+//! The calls return zero, unless said otherwise, or a negated `errno`. One that waits returns `EINTR` for a signal, and can be repeated.
 
 use crate::FIRST_PORTALS_CALL;
 use core::mem::offset_of;
@@ -22,6 +25,9 @@ pub const SUBMIT: u64 = FIRST_PORTALS_CALL + 2;
 /// `wait(*Watch, count, nanoseconds)` sleeps until one of up to [`MAX_WATCHES`] queues and counters changes or is freed.
 /// `ETIMEDOUT` if the time, which may be [`FOREVER`], passes first.
 pub const WAIT: u64 = FIRST_PORTALS_CALL + 3;
+
+/// `disturbances()` returns how many traps, this one included, and interrupts the calling core has taken for its rank.
+pub const DISTURBANCES: u64 = FIRST_PORTALS_CALL + 4;
 
 /// The most queues and counters that one call can wait for.
 pub const MAX_WATCHES: usize = engine::limits::QUEUES as usize;
@@ -83,9 +89,9 @@ pub struct CommandSlot {
 #[repr(C)]
 pub struct CommandRing {
     /// How many the process has written.
-    pub submitted: AtomicU64,
+    pub submitted: Count,
     /// How many QK has completed.
-    pub completed: AtomicU64,
+    pub completed: Count,
     /// The commands.
     pub slots: [CommandSlot; COMMAND_SLOTS as usize],
 }

@@ -78,6 +78,8 @@ pub struct Usage {
     pub forwarded_calls: u64,
     /// Interrupts that stopped its code.
     pub interrupts: u64,
+    /// System calls and exceptions on its cores.
+    pub traps: u64,
     /// Page faults that it took.
     pub page_faults: u64,
     /// Whether it was `-heap` that last refused it memory, rather than the size of its node.

@@ -27,6 +27,8 @@ pub struct Job {
     pub resources: Resources,
     /// Where Portals does its work.
     pub portals: PortalsMode,
+    /// Whether a qk node is to act as if its cores share fewer real ones, if the user has said.
+    pub crowded: Option<bool>,
     /// What joins its ranks, if they are on several Linux nodes.
     pub network: Option<crate::hosted::Network>,
     /// The node whose iod serves forwarded calls.

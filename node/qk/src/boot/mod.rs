@@ -9,7 +9,6 @@ pub use firmware::Device;
 use crate::memory::{self, phys};
 use crate::{clock, cpu, net, pct, random, sched};
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::Relaxed;
 use qk_abi::boot::Module;
 use qk_abi::pct::{Extent, Phys};
 
@@ -42,7 +41,7 @@ extern "C" fn first_core(start_info: u32) -> ! {
     let tables = firmware::read(boot.rsdp);
     memory::init(&boot.memory, boot.module, tables.apic_ids.len(), settings.memory_is_zero);
     random::init(settings.seed);
-    clock::NODE_PAGE.0.crowded.store(settings.crowded.into(), Relaxed);
+    sched::crowd::init(settings.crowded);
 
     cpu::init(&tables.apic_ids, tables.io_apics, settings.apic_timer_hz);
     cpu::start(wire::Core(0));

@@ -44,6 +44,8 @@ pub struct PerCore {
     tlb: tlb::State,
     /// Interrupts that stopped a rank's code here.
     pub interrupts: AtomicU64,
+    /// System calls and exceptions here. Only this core changes it while it has a rank.
+    pub traps: AtomicU64,
     /// Page faults that a rank took here.
     pub page_faults: AtomicU64,
 }
@@ -101,6 +103,14 @@ pub fn halt() -> u8 {
     this().scratch.load(Relaxed) as u8
 }
 
+/// Like [`halt`], but only for an interrupt that has come already.
+pub fn take_interrupt() -> Option<u8> {
+    this().scratch.store(0, Relaxed);
+    // SAFETY: as for `halt`. Interrupts come on one instruction after `sti`.
+    unsafe { asm!("sti", "nop", "cli", options(nostack)) };
+    Some(this().scratch.load(Relaxed) as u8).filter(|&vector| vector != 0)
+}
+
 impl PerCore {
     /// Makes the core look at what has changed before it runs more user code or halts. It is interrupted only if it is
     /// doing one of those now.
@@ -124,10 +134,15 @@ impl PerCore {
         self.attention.swap(false, SeqCst);
     }
 
+    /// Whether it has been alerted since [`acknowledge`](Self::acknowledge).
+    pub fn is_alerted(&self) -> bool {
+        self.attention.load(SeqCst)
+    }
+
     /// Halts the calling core unless it has been alerted since [`acknowledge`](Self::acknowledge).
     pub fn halt_unless_alerted(&self) -> Option<u8> {
         self.halted.store(true, SeqCst);
-        let vector = (!self.attention.load(SeqCst)).then(halt);
+        let vector = (!self.is_alerted()).then(halt);
         self.halted.store(false, Relaxed);
         vector
     }

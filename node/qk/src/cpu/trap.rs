@@ -66,6 +66,7 @@ core::arch::global_asm!(
     scratch = const offset_of!(PerCore, scratch),
     in_user = const offset_of!(PerCore, in_user),
     attention = const offset_of!(PerCore, attention),
+    traps = const offset_of!(PerCore, traps),
     r11 = const offset_of!(Frame, registers.r11),
     rdi = const offset_of!(Frame, registers.rdi),
     rcx = const offset_of!(Frame, registers.rcx),

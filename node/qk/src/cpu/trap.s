@@ -79,6 +79,7 @@ resume_user:
 .global syscall_entry
 syscall_entry:
     swapgs
+    inc qword ptr gs:[{traps}]
     mov gs:[{scratch}], rsp
     mov rsp, gs:[{frame}]
     push r11

@@ -60,6 +60,10 @@ pub fn start(nid: Nid, description: wire::job::Job, grants: &Grants) -> Result<(
 
     clock::set_unix_time(description.unix_time);
     sched::set_system_core(grants.system_core);
+    // The PCT's calls between jobs are no rank's.
+    cpu::all().iter().for_each(|core| core.traps.store(0, Relaxed));
+    let system_is_apart = !cores.iter().any(|cores| cores.contains(grants.system_core));
+    let lookout = sched::crowd::start_job(description.crowded);
     let job = Arc::new_cyclic(|this| Job {
         this: this.clone(),
         node: Node { nid, cores: present.count, memory: memory::node().total, tsc_hz: clock::tsc_hz() },
@@ -67,7 +71,7 @@ pub fn start(nid: Nid, description: wire::job::Job, grants: &Grants) -> Result<(
         cores,
         grant,
         slots: smartmap::Slots::new(ranks.count),
-        portals: portals::Job::new(&description, ranks),
+        portals: portals::Job::new(&description, ranks, system_is_apart, lookout),
     });
     // The ranks send requests at once, and the lock keeps the answers waiting until there is a job to take them.
     let mut running = RUNNING.lock();
@@ -182,6 +186,7 @@ impl Platform for Job {
             cores.clone().map(|core| counter(cpu::get(core)).swap(0, Relaxed)).sum()
         };
         end.usage.interrupts = take(|core| &core.interrupts);
+        end.usage.traps = take(|core| &core.traps);
         end.usage.page_faults = take(|core| &core.page_faults);
         end.usage.cores = cores.map(|core| core.0).collect();
         pct::rank_ended(end);

@@ -96,6 +96,11 @@ pub fn acknowledge() {
     NETWORK.wait().nic.acknowledge();
 }
 
+/// Whether a frame has arrived. Until the next [`poll`], none raises an interrupt.
+pub fn peek() -> bool {
+    NETWORK.wait().nic.peek()
+}
+
 /// Delivers what has arrived and does what is due. It asks the scheduler for the next call that it needs.
 pub fn poll() {
     NETWORK.wait().poll();

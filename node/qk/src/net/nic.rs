@@ -15,6 +15,9 @@ pub trait Nic: Sync {
     /// Only then does the next frame raise an interrupt.
     fn receive(&self, budget: usize, take: impl FnMut(&[u8])) -> bool;
 
+    /// Whether a frame has come. Until the next [`receive`](Self::receive), none raises an interrupt.
+    fn peek(&self) -> bool;
+
     /// Lowers its interrupt line.
     fn acknowledge(&self);
 }

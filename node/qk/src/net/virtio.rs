@@ -195,6 +195,12 @@ impl Nic for VirtioNet {
         false
     }
 
+    fn peek(&self) -> bool {
+        let ring = self.receiver.lock();
+        ring.want_interrupts(false);
+        ring.has_used()
+    }
+
     fn acknowledge(&self) {
         self.registers.write(Register::InterruptAcknowledge, USED_BUFFER_OR_CONFIGURATION);
     }

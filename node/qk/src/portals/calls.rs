@@ -1,16 +1,16 @@
 //! The system calls of [`qk_abi::portals`].
 
 use super::client::Client;
-use crate::clock;
+use super::{accelerator, commands};
 use crate::job::Space;
 use crate::memory::{self, UserMemory};
+use crate::{clock, cpu};
 use alloc::sync::Arc;
-use core::mem::offset_of;
 use core::sync::atomic::Ordering::*;
-use engine::{Command, Error, Flavor, Pid};
+use engine::{Error, Flavor, Pid};
 use linux_abi::errno::Errno;
 use qk_abi::portals::*;
-use zerocopy::{FromBytes, IntoBytes, TryFromBytes};
+use zerocopy::{FromBytes, IntoBytes};
 
 /// Serves a system call from [`qk_abi::FIRST_PORTALS_CALL`] on.
 pub fn call(space: &Arc<Space>, number: u64, [first, second, third, ..]: [u64; 6]) -> Result<u64, Errno> {
@@ -20,23 +20,16 @@ pub fn call(space: &Arc<Space>, number: u64, [first, second, third, ..]: [u64; 6
         CLOSE => close(space, flavor()?),
         SUBMIT => submit(space, flavor()?),
         WAIT => wait(space, first, second, third),
+        DISTURBANCES => return Ok(cpu::this().traps.load(Relaxed) + cpu::this().interrupts.load(Relaxed)),
         _ => Err(Errno::NOSYS),
     }
     .map(|()| 0)
 }
 
-/// The calling process, and the command ring of its interface of `flavor`, if that is open.
-fn opened(space: &Space, flavor: Flavor) -> Result<(&Client, u64), Errno> {
-    let client = space.portals.0.get().ok_or(Errno::INVAL)?;
-    match client.rings[flavor as usize].load(Acquire) {
-        0 => Err(Errno::INVAL),
-        ring => Ok((client, ring)),
-    }
-}
-
-/// `None` for the one error that is worth waiting out.
-fn unless_busy<T>(result: Result<T, Error>) -> Option<Result<T, Error>> {
-    Some(result).filter(|result| !matches!(result, Err(Error::Busy)))
+/// The calling process, if its interface of `flavor` is open.
+fn opened(space: &Space, flavor: Flavor) -> Result<&Client, Errno> {
+    let client = space.portals.0.get().filter(|client| client.commands[flavor as usize].address().is_some());
+    client.map(Arc::as_ref).ok_or(Errno::INVAL)
 }
 
 fn open(space: &Arc<Space>, flavor: Flavor, ring: u64, identity: u64) -> Result<(), Errno> {
@@ -48,7 +41,7 @@ fn open(space: &Arc<Space>, flavor: Flavor, ring: u64, identity: u64) -> Result<
         return Err(Errno::NOMEM);
     }
     // So no address within the ring can wrap round.
-    space.counter(ring)?;
+    commands::counts(space.tables(), ring)?;
     let here = job.engine.here();
     let (size, uid) = (job.engine.size(), job.engine.uid());
     space.copy_out(identity, Identity { nid: here.nid.0, pid, rank: here.first.0 + pid, size, uid }.as_bytes())?;
@@ -61,45 +54,31 @@ fn open(space: &Arc<Space>, flavor: Flavor, ring: u64, identity: u64) -> Result<
     let opened = job.engine.open(Pid(pid), flavor, client.clone());
     opened.map_err(|error| if error == Error::NoSpace { Errno::NOMEM } else { Errno::BUSY })?;
     *holder = Some(client.clone());
-    client.rings[flavor as usize].store(ring, Release);
+    client.commands[flavor as usize].set_address(Some(ring));
+    accelerator::rouse();
     Ok(())
 }
 
 fn close(space: &Space, flavor: Flavor) -> Result<(), Errno> {
-    let (job, (client, _)) = (&space.job.portals, opened(space, flavor)?);
+    let (job, client) = (&space.job.portals, opened(space, flavor)?);
+    let commands = &client.commands[flavor as usize];
     let attempt = || {
+        let _turn = commands.hold();
         let mut holder = job.holders[space.local as usize].lock();
         // Another thread may have closed it meanwhile, and another process opened it.
-        opened(space, flavor).map_err(|_| Error::Invalid)?;
+        commands.address().ok_or(Error::Invalid)?;
         job.engine.close(Pid(space.local), flavor)?;
-        client.rings[flavor as usize].store(0, Release);
-        holder.take_if(|_| client.rings.iter().all(|ring| ring.load(Relaxed) == 0));
+        commands.set_address(None);
+        holder.take_if(|_| client.commands.iter().all(|commands| commands.address().is_none()));
         Ok(())
     };
-    client.wait_for(None, || unless_busy(attempt()))?.map_err(|_| Errno::INVAL)
+    client.wait_for(None, || Some(attempt()).filter(|result| *result != Err(Error::Busy)))?.map_err(|_| Errno::INVAL)
 }
 
-/// QK keeps no copy of the ring's indices, so a process can make it repeat or skip its own commands, and no more.
 fn submit(space: &Space, flavor: Flavor) -> Result<(), Errno> {
-    let (engine, (client, ring)) = (&space.job.portals.engine, opened(space, flavor)?);
-    let submitted = space.counter(ring + offset_of!(CommandRing, submitted) as u64)?.load(Acquire);
-    let completed = ring + offset_of!(CommandRing, completed) as u64;
-    let first = space.counter(completed)?.load(Relaxed);
-    if submitted.checked_sub(first).is_none_or(|count| count > COMMAND_SLOTS) {
-        return Err(Errno::INVAL);
-    }
-    for sequence in first..submitted {
-        let (slot, mut bytes) = (ring + CommandRing::slot_offset(sequence), [0; size_of::<Command>()]);
-        space.copy_in(slot + offset_of!(CommandSlot, command) as u64, &mut bytes)?;
-        let result = match Command::try_read_from_bytes(&bytes) {
-            Ok(command) => client.wait_for(None, || unless_busy(engine.execute(Pid(space.local), flavor, &command)))?,
-            Err(_) => Err(Error::Invalid),
-        };
-        let completion = Completion { error: result.err().map_or(0, |error| error as u64), value: result.unwrap_or(0) };
-        space.copy_out(slot + offset_of!(CommandSlot, completion) as u64, completion.as_bytes())?;
-        space.counter(completed)?.store(sequence + 1, Release);
-    }
-    Ok(())
+    let client = opened(space, flavor)?;
+    let attempt = || client.commands[flavor as usize].carry_out(space, flavor);
+    client.wait_for(None, || attempt().map(|progress| progress.finished.then_some(())).transpose())?
 }
 
 fn wait(space: &Space, address: u64, count: u64, nanoseconds: u64) -> Result<(), Errno> {

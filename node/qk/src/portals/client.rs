@@ -1,13 +1,14 @@
 //! A process as the engine sees it: its memory, its rings and its sleeping threads.
 
+use super::commands::Commands;
 use crate::clock::{self, Instant};
 use crate::job::Space;
 use crate::memory::{self, PageTables, UserMemory};
-use crate::sched::{self, Thread};
+use crate::sched::{self, Thread, crowd};
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 use core::mem::offset_of;
-use core::sync::atomic::{AtomicU64, Ordering::*};
+use core::sync::atomic::Ordering::*;
 use engine::{Event, Fault, Flavor, Host, Region, Ring, Tally};
 use linux_abi::errno::Errno;
 use linux_abi::platform::{Access, BadAddress};
@@ -20,12 +21,11 @@ use zerocopy::IntoBytes;
 /// faults.
 pub struct Client {
     /// For buffers, which may lie in a peer's SMARTMAP slot.
-    space: Weak<Space>,
+    pub space: Weak<Space>,
     /// For rings. Those are written under an interface's lock, where the last handle on the space must not be dropped.
-    tables: Weak<PageTables>,
-    cores: Cores,
-    /// The address of each interface's command ring, or 0 if it is not open.
-    pub rings: [AtomicU64; Flavor::ALL.len()],
+    pub tables: Weak<PageTables>,
+    pub cores: Cores,
+    pub commands: [Commands; Flavor::ALL.len()],
     sleepers: Mutex<Vec<Arc<Thread>>>,
 }
 
@@ -35,7 +35,7 @@ impl Client {
             space: Arc::downgrade(space),
             tables: Arc::downgrade(space.tables()),
             cores: space.job.cores[space.local as usize],
-            rings: Default::default(),
+            commands: Default::default(),
             sleepers: Mutex::default(),
         }
     }
@@ -139,8 +139,8 @@ impl engine::Process for Client {
     fn wake(&self) {
         self.sleepers.lock().iter().for_each(|sleeper| sleeper.unpark());
         // A thread that polls on a crowded node has told nobody what it is waiting for.
-        if clock::NODE_PAGE.0.crowded.load(Relaxed) != 0 {
-            self.cores.iter().for_each(sched::end_nap);
+        if crowd::is_crowded() {
+            self.cores.iter().for_each(crowd::end_nap);
         }
     }
 }

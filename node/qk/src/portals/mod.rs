@@ -1,20 +1,25 @@
 //! Portals in the kernel: the engine, on the ranks' page tables and the link.
 //!
-//! A command runs on the core that submitted it, and a message from another node on the core that took it from the
-//! NIC. Either way its target makes no call.
+//! A command runs on the core that submitted it, or on the [`accelerator`]'s, and a message from another node on the
+//! core that took it from the NIC. Either way its target makes no call.
 
+mod accelerator;
 mod calls;
 mod client;
+mod commands;
 
+pub use accelerator::{Duty, accelerate};
 pub use calls::call;
 
 use crate::net;
-use alloc::{boxed::Box, sync::Arc};
+use crate::sched::crowd::Lookout;
+use alloc::sync::Arc;
 use client::Client;
 use engine::{Node, Pid};
 use link::{Channel, Fragment, Message};
 use spin::{Mutex, Once};
 use wire::ending::Traffic;
+use wire::job::PortalsMode;
 use wire::{Nid, NodeRanks};
 
 static NODE: Once<Node<Client, Network>> = Once::new();
@@ -42,11 +47,13 @@ pub fn peer_lost(nid: Nid) {
     NODE.wait().node_lost(nid);
 }
 
+/// For each local rank, the process that has interfaces open.
+type Holders = Arc<[Mutex<Option<Arc<Client>>>]>;
+
 /// What Portals keeps for a job.
 pub struct Job {
     engine: Arc<engine::Job<Client, Network>>,
-    /// For each local rank, the process that has interfaces open.
-    holders: Box<[Mutex<Option<Arc<Client>>>]>,
+    holders: Holders,
 }
 
 /// What Portals keeps for a process: nothing, until it opens an interface.
@@ -54,10 +61,14 @@ pub struct Job {
 pub struct Process(Once<Arc<Client>>);
 
 impl Job {
-    /// For a job that has `ranks` here.
-    pub fn new(job: &wire::job::Job, ranks: NodeRanks) -> Self {
+    /// For a job that has `ranks` here. It can be accelerated only if the system core is apart from theirs.
+    pub fn new(job: &wire::job::Job, ranks: NodeRanks, system_is_apart: bool, lookout: Option<Lookout>) -> Self {
         let engine = NODE.wait().start_job(job.token, job.user.uid, job.map.clone()).expect("the job has ranks here");
-        Self { engine, holders: (0..ranks.count).map(|_| Mutex::new(None)).collect() }
+        let holders: Holders = (0..ranks.count).map(|_| Mutex::new(None)).collect();
+        if job.portals == PortalsMode::Accelerated && system_is_apart {
+            accelerator::start(holders.clone(), lookout);
+        }
+        Self { engine, holders }
     }
 
     /// Drops the interfaces of a process of local rank `local` that has exited or execed.
@@ -76,6 +87,7 @@ impl Job {
 
     /// Stops serving the job, and counts its messages in `traffic`.
     pub fn end(&self, traffic: &mut Traffic) {
+        accelerator::stop();
         NODE.wait().end_job();
         self.engine.count_traffic(traffic);
     }

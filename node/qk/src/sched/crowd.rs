@@ -18,6 +18,55 @@ const SPIN: u64 = 20_000;
 /// A nap is an eighth of the wait so far, within these bounds. Each costs the host some tens of microseconds.
 const NAP: (u64, u64) = (50_000, 400_000);
 
+/// A moment of polling that takes longer than this was broken into by the host.
+const THEFT: u64 = 1_000_000;
+/// The host may take one part in this many of a core's time, and this much beyond.
+const TOLERATED: (u64, u64) = (10, 10_000_000);
+/// How long a node counts as crowded when the host has taken more.
+const RETREAT: u64 = 1_000_000_000;
+
+/// Whether the node has more cores than its host.
+static ALWAYS: AtomicBool = AtomicBool::new(false);
+
+/// Takes what the node was told at boot.
+pub fn init(crowded: bool) {
+    ALWAYS.store(crowded, Relaxed);
+    set_crowded(crowded);
+}
+
+/// Starts a job, whose user may have `chosen`. Unless that or the boot settles it, a core that polls should keep watch.
+pub fn start_job(chosen: Option<bool>) -> Option<Lookout> {
+    set_crowded(chosen.unwrap_or(ALWAYS.load(Relaxed)));
+    (chosen.is_none() && !is_crowded()).then(Lookout::default)
+}
+
+fn set_crowded(crowded: bool) {
+    NODE_PAGE.0.crowded.store(crowded.into(), Relaxed);
+}
+
+/// Finds that the node is crowded after all, because the host has other work too.
+#[derive(Default)]
+pub struct Lookout {
+    stolen: u64,
+    last: u64,
+    retreat_ends: u64,
+}
+
+impl Lookout {
+    /// Takes a moment of polling in which the core had nothing to do.
+    pub fn note(&mut self, clock::Instant(began): clock::Instant, clock::Instant(now): clock::Instant) {
+        let theft = Some(now.saturating_sub(began)).filter(|&took| took > THEFT).unwrap_or(0);
+        self.stolen = self.stolen.saturating_sub(now.saturating_sub(self.last) / TOLERATED.0) + theft;
+        self.last = now;
+        if self.stolen > TOLERATED.1 {
+            (self.stolen, self.retreat_ends) = (0, now + RETREAT);
+        }
+        if is_crowded() != (now < self.retreat_ends) {
+            set_crowded(now < self.retreat_ends);
+        }
+    }
+}
+
 /// A core's part.
 #[derive(Default)]
 pub struct State {
@@ -30,7 +79,7 @@ pub struct State {
 impl State {
     /// One yield with nothing else to run.
     pub(super) fn wait(&self) {
-        if NODE_PAGE.0.crowded.load(Relaxed) == 0 {
+        if !is_crowded() {
             return;
         }
         let now = clock::now().0;
@@ -55,6 +104,11 @@ impl State {
         vector.into_iter().for_each(interrupt);
         cpu::this().alert();
     }
+}
+
+/// Whether the node's cores share fewer real ones.
+pub fn is_crowded() -> bool {
+    NODE_PAGE.0.crowded.load(Relaxed) != 0
 }
 
 /// Wakes `core` if it is napping, because what its thread polls for has come. Otherwise it leaves the core alone.

@@ -3,15 +3,15 @@
 //! A core runs a loop on a stack of its own, and switches from there to a thread and back. There is no tick: the timer
 //! is armed only for a deadline, or while a second thread is waiting for the core.
 
-mod crowd;
+pub mod crowd;
+mod idle;
 mod system;
 mod thread;
 
-pub use crowd::end_nap;
 pub use system::{poll_net_at, route_nic, set_system_core, system_core};
 pub use thread::Thread;
 
-use crate::clock::{self, Instant};
+use crate::clock::{self, Instant, NODE_PAGE};
 use crate::cpu::{self, apic, trap};
 use crate::memory::Grant;
 use alloc::collections::{BTreeMap, VecDeque};
@@ -54,6 +54,8 @@ struct Own {
     sleepers: BTreeMap<(Instant, usize), Arc<Thread>>,
     /// What the timer is set for.
     armed: Option<Instant>,
+    /// Whether the core counts in the node page's `contended`.
+    contended: bool,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -127,6 +129,7 @@ pub fn park(deadline: Option<Instant>) {
 /// Lets the core's other threads run; on a crowded node, other cores too.
 pub fn yield_now() {
     let scheduler = here();
+    crate::portals::accelerate();
     if scheduler.woken.lock().is_empty() && scheduler.own.lock().ready.is_empty() {
         scheduler.crowd.wait();
     } else {
@@ -148,7 +151,7 @@ pub fn attend() {
         let now = clock::now();
         let mut own = scheduler.own.lock();
         if scheduler.woken.lock().is_empty() && (own.ready.is_empty() || now < own.turn_due) {
-            return own.arm(now);
+            return own.arm(now, None);
         }
         drop(own);
         leave(Leaving::Ready);
@@ -197,9 +200,8 @@ pub fn run() -> ! {
         let now = clock::now();
         let mut own = scheduler.own.lock();
         let Some(thread) = own.choose(&scheduler.woken, now) else {
-            own.arm(now);
             drop(own);
-            core.halt_unless_alerted().into_iter().for_each(interrupt);
+            idle::wait();
             continue;
         };
         own.current = Some(thread.clone());
@@ -249,11 +251,15 @@ impl Own {
         self.ready.push_back(thread);
     }
 
-    /// Sets the timer for the next thing that needs it, or stops it.
-    fn arm(&mut self, now: Instant) {
+    /// Sets the timer for the next thing that needs it, which may be `also`, or stops it.
+    fn arm(&mut self, now: Instant, also: Option<Instant>) {
+        if self.contended == self.ready.is_empty() {
+            self.contended = !self.contended;
+            NODE_PAGE.0.contended.fetch_add(if self.contended { 1 } else { -1 }, Relaxed);
+        }
         let sleeper = self.sleepers.first_key_value().map(|(key, _)| key.0);
         let turn = Some(self.turn_due).filter(|_| !self.ready.is_empty());
-        let next = [sleeper, turn, system::net_deadline()].into_iter().flatten().min();
+        let next = [sleeper, turn, also, system::net_deadline()].into_iter().flatten().min();
         if next != self.armed {
             self.armed = next;
             apic::set_timer(next.map(|next| next.0.saturating_sub(now.0)));

@@ -84,6 +84,7 @@ impl Parts<'_> {
             user: self.user,
             resources: resources(self.options),
             portals: self.options.portals.unwrap_or_default(),
+            crowded: super::portals::crowded()?,
             network: None,
             iod: self.machine.launcher(),
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,

@@ -1,6 +1,7 @@
 //! The choice of Portals' mode.
 
-use super::options::Options;
+use super::error::Error;
+use super::options::{self, Options};
 use super::plan::Plan;
 use wire::job::PortalsMode;
 
@@ -11,6 +12,15 @@ pub fn parse_mode(text: &str) -> Result<PortalsMode, String> {
         "accelerated" => Ok(PortalsMode::Accelerated),
         _ => Err("it must be generic or accelerated".into()),
     }
+}
+
+/// What `YOD_CROWDED` says. Accelerated mode spares the ranks every trap only where cores are not crowded.
+pub fn crowded() -> Result<Option<bool>, Error> {
+    options::variable("YOD_CROWDED", |text| match text {
+        "on" => Ok(true),
+        "off" => Ok(false),
+        _ => Err("it must be on or off"),
+    })
 }
 
 /// What to tell a user who asked for accelerated mode, if some nodes cannot give it.

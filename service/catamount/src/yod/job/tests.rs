@@ -27,6 +27,7 @@ impl Simulation {
             user: User::default(),
             resources: Resources { cores: 1, heap: None, stack: 0, small_pages: false },
             portals: Default::default(),
+            crowded: None,
             network: None,
             iod: Nid::SERVICE,
             unix_time: 0,
