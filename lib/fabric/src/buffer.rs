@@ -3,7 +3,7 @@
 use std::{ptr, slice};
 
 /// Bytes that nobody else touches until the operation that holds them completes.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Buffer {
     address: usize,
     length: usize,

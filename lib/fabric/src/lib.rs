@@ -1,8 +1,9 @@
 //! The libfabric provider `catamount`, through which stock MPI libraries reach Portals.
 //!
 //! [`protocol`] matches and orders messages, in safe code over a trait, and [`transport`] carries them: through rings
-//! in shared memory within a node, and Portals between nodes. [`domain`] joins endpoints to their queues, under one
-//! lock, and [`provider`] is what libfabric calls, in the types of [`abi`].
+//! in shared memory within a node, and Portals between nodes. RMA and atomics need no protocol of ours, and go straight
+//! to Portals. [`domain`] joins endpoints to their queues, under one lock, and [`provider`] is what libfabric calls, in
+//! the types of [`abi`].
 
 mod abi;
 mod buffer;

@@ -1,6 +1,7 @@
 //! Objects, and their tables of operations.
 
 use super::attributes::*;
+use super::one_sided::*;
 use libc::iovec;
 use std::ffi::{c_char, c_int, c_void};
 
@@ -60,7 +61,7 @@ structures! {
     struct fid_domain {
         fid: fid,
         ops: &'static fi_ops_domain,
-        mr: &'static UnsupportedTable,
+        mr: &'static fi_ops_mr,
     }
     struct fi_ops_domain {
         size: usize,
@@ -72,7 +73,7 @@ structures! {
         poll_open: Unsupported,
         stx_ctx: Unsupported,
         srx_ctx: Unsupported,
-        query_atomic: Unsupported,
+        query_atomic: extern "C" fn(*mut fid, Datatype, Op, &mut fi_atomic_attr, u64) -> c_int,
         query_collective: Unsupported,
         endpoint2: Unsupported,
     }
@@ -127,9 +128,9 @@ structures! {
         ops: &'static fi_ops_ep,
         cm: &'static fi_ops_cm,
         msg: &'static fi_ops_msg,
-        rma: &'static UnsupportedTable,
+        rma: &'static fi_ops_rma,
         tagged: &'static fi_ops_tagged,
-        atomic: &'static UnsupportedTable,
+        atomic: &'static fi_ops_atomic,
         collective: &'static UnsupportedTable,
     }
     struct fi_ops_ep {
@@ -180,7 +181,7 @@ structures! {
     }
 }
 
-/// Stands for any table of which we offer nothing. None of them is longer.
+/// Stands for a table of which we offer nothing. No version of it is longer.
 #[repr(C)]
 pub struct UnsupportedTable {
     pub size: usize,

@@ -6,7 +6,7 @@ mod idle;
 pub use idle::pause;
 
 use crate::protocol::{self, Address, Completion, Debt, Direction};
-use crate::transport::Network;
+use crate::transport::{Network, Remote};
 use courier::Courier;
 use slab::Slab;
 use std::collections::VecDeque;
@@ -27,13 +27,48 @@ pub struct Side {
 /// An endpoint and its bindings.
 pub struct Endpoint {
     pub core: protocol::Endpoint<Network>,
+    /// If it has RMA or atomics.
+    pub remote: Option<Remote>,
     pub address: Address,
     pub sending: Side,
     pub receiving: Side,
+    /// The counters of RMA and atomics: of those that bring data back, and of the others.
+    pub read_counter: Option<usize>,
+    pub write_counter: Option<usize>,
     pub vector: Option<usize>,
     /// Whether receives heed their source address.
     pub directed: bool,
     pub minimum_multi_receive: usize,
+}
+
+impl Endpoint {
+    /// The counters that are bound to it.
+    pub fn counters(&self) -> impl Iterator<Item = usize> {
+        [self.sending.counter, self.receiving.counter, self.read_counter, self.write_counter].into_iter().flatten()
+    }
+
+    fn report(&self, completion: Completion, queues: &mut Slab<VecDeque<Completion>>, counters: &mut Slab<Counter>) {
+        let (queue, counter) = match completion.direction {
+            Direction::Send => (self.sending.queue, self.sending.counter),
+            Direction::Receive => (self.receiving.queue, self.receiving.counter),
+            Direction::Access { reads: true, .. } => (self.sending.queue, self.read_counter),
+            Direction::Access { reads: false, .. } => (self.sending.queue, self.write_counter),
+        };
+        let failed = completion.failure.is_some();
+        if let Some(counter) = counter.map(|index| &mut counters[index]) {
+            let count = if failed { &mut counter.failures } else { &mut counter.successes };
+            *count = count.wrapping_add(1);
+        }
+        if let Some(queue) = queue
+            && (failed || completion.request.reported || completion.releases_buffer)
+        {
+            queues[queue].push_back(completion);
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.core.debt() == Debt::Nothing && self.remote.as_ref().is_none_or(Remote::is_idle)
+    }
 }
 
 /// How many operations have succeeded and failed.
@@ -86,8 +121,6 @@ pub struct State {
     pub queues: Slab<VecDeque<Completion>>,
     pub counters: Slab<Counter>,
     pub vectors: Slab<Vector>,
-    /// How many polls in a row have found nothing.
-    empty_polls: u32,
     /// Whether the application has polled since the courier last looked.
     attended: bool,
     /// Whether the courier sleeps until it is woken.
@@ -103,12 +136,18 @@ impl State {
     /// Moves every endpoint on, for the application. Returns whether it should [`pause`] after unlocking.
     pub fn poll(&mut self) -> bool {
         self.attended = true;
-        self.empty_polls = if self.progress() { 0 } else { self.empty_polls.wrapping_add(1) };
-        idle::should_pause(self.empty_polls)
+        idle::should_pause(self.progress())
     }
 
     fn progress(&mut self) -> bool {
-        let busy = self.endpoints.iter_mut().fold(false, |busy, (_, endpoint)| endpoint.core.progress() | busy);
+        let mut busy = false;
+        for (_, endpoint) in &mut self.endpoints {
+            busy |= endpoint.core.progress();
+            while let Some(completion) = endpoint.remote.as_mut().and_then(Remote::next_completion) {
+                endpoint.report(completion, &mut self.queues, &mut self.counters);
+                busy = true;
+            }
+        }
         self.publish();
         busy
     }
@@ -117,18 +156,7 @@ impl State {
     fn publish(&mut self) {
         for (_, endpoint) in &mut self.endpoints {
             while let Some(completion) = endpoint.core.next_completion() {
-                let side =
-                    if completion.direction == Direction::Send { &endpoint.sending } else { &endpoint.receiving };
-                let failed = completion.failure.is_some();
-                if let Some(counter) = side.counter.map(|index| &mut self.counters[index]) {
-                    let count = if failed { &mut counter.failures } else { &mut counter.successes };
-                    *count = count.wrapping_add(1);
-                }
-                if let Some(queue) = side.queue
-                    && (failed || completion.request.reported || completion.releases_buffer)
-                {
-                    self.queues[queue].push_back(completion);
-                }
+                endpoint.report(completion, &mut self.queues, &mut self.counters);
             }
         }
     }
@@ -172,7 +200,7 @@ impl Domain {
     pub fn close_endpoint(&self, index: usize) {
         while self.with(|state| {
             state.poll();
-            state.endpoints[index].core.debt() != Debt::Nothing
+            !state.endpoints[index].is_idle()
         }) {
             pause();
         }

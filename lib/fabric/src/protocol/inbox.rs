@@ -169,10 +169,10 @@ impl Inbox {
         }
     }
 
-    /// Receives the message that was claimed with the same context, or with no buffer discards it. Returns whether
-    /// there was one.
-    pub fn take_claimed(&mut self, request: Request, buffer: Option<Buffer>, done: &mut Completions) -> bool {
-        let Some((envelope, body)) = self.claimed.remove(&request.context) else { return false };
+    /// Receives the message that was claimed with the same context, or with no buffer discards it. Returns its
+    /// envelope, if there was one.
+    pub fn take_claimed(&mut self, request: Request, buffer: Option<Buffer>, done: &mut Completions) -> Option<Envelope> {
+        let (envelope, body) = self.claimed.remove(&request.context)?;
         if let Some(buffer) = buffer {
             let receive = Receive { buffer, request, minimum_left: None };
             self.filler.fill(Posted { receive, shared: None }, envelope, body, done);
@@ -180,7 +180,7 @@ impl Inbox {
             done.push_back(Completion::new(Direction::Receive, request, envelope.tag, envelope.data));
             self.filler.discard(envelope, body);
         }
-        true
+        Some(envelope)
     }
 
     /// Fails the receive with this context, unless it has its message.

@@ -16,12 +16,12 @@ mod tests;
 pub use inbox::{Fetch, Probe, Receive};
 pub use matching::Pattern;
 pub use outbox::{Busy, Outcome, Packet, Send, Urgency};
-pub use packet::Address;
+pub use packet::{Address, Envelope};
 
 use crate::buffer::Buffer;
 use inbox::{Body, Inbox};
 use outbox::Outbox;
-use packet::{Envelope, Header, Kind, Offer};
+use packet::{Header, Kind, Offer};
 use sequencer::Sequencer;
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -74,6 +74,8 @@ pub struct Request {
 pub enum Direction {
     Send,
     Receive,
+    /// RMA or an atomic operation, which `reads` if it brings data back.
+    Access { reads: bool, atomic: bool },
 }
 
 /// Why an operation failed.
@@ -108,7 +110,8 @@ pub struct Completion {
 }
 
 impl Completion {
-    fn new(direction: Direction, request: Request, tag: Option<u64>, data: Option<u64>) -> Self {
+    /// A success that has no message.
+    pub fn new(direction: Direction, request: Request, tag: Option<u64>, data: Option<u64>) -> Self {
         Self { direction, request, tag, data, address: 0, length: 0, releases_buffer: false, failure: None }
     }
 
@@ -171,7 +174,7 @@ impl<T: Transport> Endpoint<T> {
     }
 
     /// See [`Inbox::take_claimed`].
-    pub fn take_claimed(&mut self, request: Request, buffer: Option<Buffer>) -> bool {
+    pub fn take_claimed(&mut self, request: Request, buffer: Option<Buffer>) -> Option<Envelope> {
         let found = self.inbox.take_claimed(request, buffer, &mut self.done);
         self.start_fetches();
         found

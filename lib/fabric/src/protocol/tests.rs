@@ -333,7 +333,8 @@ fn probes_claims_truncation_and_cancellation() {
         job.endpoints[2].cancel(cancelled);
         job.endpoints[2].cancel(short);
         let (buffer, claimed) = job.lend(vec![0; length]);
-        assert!(job.endpoints[2].take_claimed(claim, Some(buffer)) && !job.endpoints[2].take_claimed(claim, None));
+        let taken = [Some(buffer), None].map(|buffer| job.endpoints[2].take_claimed(claim, buffer).is_some());
+        assert_eq!(taken, [true, false]);
         job.settle();
 
         let seen = |request: Request| job.completions(request.context).first().map(|found| (found.length, found.data));

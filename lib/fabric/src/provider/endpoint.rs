@@ -1,9 +1,10 @@
 //! Endpoints: opening, binding, options and closing.
 
 use super::counter::CounterObject;
+use super::info::{ACCESSES, MESSAGES};
 use super::queue::QueueObject;
 use super::vector::VectorObject;
-use super::{DomainObject, Errno, Object, UNSUPPORTED, closable, copy_out, status, transfer, unsupported};
+use super::{DomainObject, Errno, Object, UNSUPPORTED, atomic, closable, copy_out, rma, status, transfer, unsupported};
 use crate::abi::*;
 use crate::domain::{Domain, Endpoint, Side};
 use crate::protocol;
@@ -48,8 +49,10 @@ pub unsafe extern "C" fn open(domain: *mut fid, info: *mut fi_info, out: *mut *m
     let (domain, caps, tx, rx) = unsafe {
         (DomainObject::of(domain).domain.clone(), (*info).caps, (*info).tx_attr.as_ref(), (*info).rx_attr.as_ref())
     };
-    let network = match Network::open() {
-        Ok(network) => network,
+    let opened = Network::open(caps & MESSAGES != 0 || caps & ACCESSES == 0)
+        .and_then(|network| Ok(((caps & ACCESSES != 0).then(|| network.open_remote()).transpose()?, network)));
+    let (remote, network) = match opened {
+        Ok(opened) => opened,
         Err(error) => {
             crate::complain(format_args!("cannot open an endpoint: {error}"));
             return -libc::ENODEV;
@@ -58,8 +61,11 @@ pub unsafe extern "C" fn open(domain: *mut fid, info: *mut fi_info, out: *mut *m
     let endpoint = Endpoint {
         address: network.address(),
         core: protocol::Endpoint::new(network.address(), network),
+        remote,
         sending: Side { default_flags: tx.map_or(0, |tx| tx.op_flags), ..Side::default() },
         receiving: Side { default_flags: rx.map_or(0, |rx| rx.op_flags), ..Side::default() },
+        read_counter: None,
+        write_counter: None,
         vector: None,
         directed: caps & FI_DIRECTED_RECV != 0,
         minimum_multi_receive: MINIMUM_MULTI_RECEIVE,
@@ -69,9 +75,9 @@ pub unsafe extern "C" fn open(domain: *mut fid, info: *mut fi_info, out: *mut *m
         ops: &OPERATIONS,
         cm: &CONNECTIONS,
         msg: &transfer::UNTAGGED,
-        rma: &UNSUPPORTED,
+        rma: &rma::OPERATIONS,
         tagged: &transfer::TAGGED,
-        atomic: &UNSUPPORTED,
+        atomic: &atomic::OPERATIONS,
         collective: &UNSUPPORTED,
     };
     // SAFETY: the module's contract.
@@ -113,6 +119,11 @@ unsafe extern "C" fn bind(fid: *mut fid, other: *mut fid, flags: u64) -> c_int {
     let attach = |endpoint: &mut Endpoint| {
         if class == FI_CLASS_AV {
             endpoint.vector = Some(index);
+        }
+        for (direction, counter) in [(FI_READ, &mut endpoint.read_counter), (FI_WRITE, &mut endpoint.write_counter)] {
+            if class == FI_CLASS_CNTR && flags & direction != 0 {
+                *counter = Some(index);
+            }
         }
         for (direction, side) in [(FI_SEND, &mut endpoint.sending), (FI_RECV, &mut endpoint.receiving)] {
             match class {

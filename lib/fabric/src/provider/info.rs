@@ -8,11 +8,21 @@ use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
 const DOMAIN_NAME: &CStr = c"portals";
-const KINDS: u64 = FI_MSG | FI_TAGGED;
-const DIRECTIONS: u64 = FI_SEND | FI_RECV;
+/// The capabilities that are about messages.
+pub const MESSAGES: u64 = FI_MSG | FI_TAGGED;
+/// Those that are about other processes' memory.
+pub const ACCESSES: u64 = FI_RMA | FI_ATOMIC;
+const MESSAGE_DIRECTIONS: u64 = FI_SEND | FI_RECV;
+const ACCESS_DIRECTIONS: u64 = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
 const REACH: u64 = FI_LOCAL_COMM | FI_REMOTE_COMM;
-const RECEIVING_ONLY: u64 = FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV;
-const CAPABILITIES: u64 = KINDS | DIRECTIONS | REACH | RECEIVING_ONLY | FI_REMOTE_CQ_DATA;
+const SENDING_ONLY: u64 = FI_SEND | FI_READ | FI_WRITE;
+const RECEIVING_ONLY: u64 = FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE;
+const CAPABILITIES: u64 = MESSAGES | ACCESSES | REACH | SENDING_ONLY | RECEIVING_ONLY | FI_REMOTE_CQ_DATA;
+
+/// Portals keeps accesses in order. A message may go another way, so it keeps no order with them.
+const ACCESS_ORDERS: u64 = (FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW)
+    | (FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW)
+    | (FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW);
 
 /// Only memory limits queues and the number of objects, but applications want a figure.
 const PLENTY: usize = 1 << 16;
@@ -28,6 +38,8 @@ struct Wishes<'a> {
     endpoint: &'a fi_ep_attr,
     domain: &'a fi_domain_attr,
     fabric: &'a fi_fabric_attr,
+    /// Whether there were hints at all.
+    given: bool,
 }
 
 /// Longer than any of the structures in any version of libfabric, which reads and copies its own idea of them.
@@ -65,8 +77,8 @@ pub unsafe extern "C" fn get(
     unsafe {
         let info = or_zeros(hints.map_or(ptr::null(), ptr::from_ref));
         let (tx, rx, endpoint) = (or_zeros(info.tx_attr), or_zeros(info.rx_attr), or_zeros(info.ep_attr));
-        let wishes =
-            Wishes { info, tx, rx, endpoint, domain: or_zeros(info.domain_attr), fabric: or_zeros(info.fabric_attr) };
+        let (domain, fabric) = (or_zeros(info.domain_attr), or_zeros(info.fabric_attr));
+        let wishes = Wishes { info, tx, rx, endpoint, domain, fabric, given: hints.is_some() };
         let allows = |wanted: *mut c_char, ours| wanted.is_null() || CStr::from_ptr(wanted) == ours;
         let named_us = allows(wishes.fabric.name, NAME) && allows(wishes.domain.name, DOMAIN_NAME);
         if !(node.is_null() && service.is_null() && named_us && wishes.can_be_met()) {
@@ -81,6 +93,7 @@ impl Wishes<'_> {
     fn can_be_met(&self) -> bool {
         let Self { info, tx, rx, endpoint, domain, .. } = self;
         (info.caps | tx.caps | rx.caps | domain.caps) & !CAPABILITIES == 0
+            && (info.caps & ACCESSES == 0 || self.allows_accesses())
             && info.addr_format == 0
             // Offering another type would make libfabric stack its own providers on ours.
             && matches!(endpoint.r#type, FI_EP_UNSPEC | FI_EP_RDM)
@@ -91,32 +104,46 @@ impl Wishes<'_> {
             && tx.comp_order | rx.comp_order == 0
             && tx.inject_size <= MAX_INJECTED
             && tx.iov_limit <= MAX_SEND_PARTS
+            && tx.rma_iov_limit <= 1
             && rx.iov_limit <= 1
             && domain.data_progress != FI_PROGRESS_AUTO
             && domain.cq_data_size <= size_of::<u64>()
     }
 
+    /// Whether the application can name memory by its address, and do without orders that accesses lack.
+    fn allows_accesses(&self) -> bool {
+        (!self.given || self.domain.mr_mode == FI_MR_BASIC || self.domain.mr_mode & FI_MR_VIRT_ADDR != 0)
+            && (self.tx.msg_order | self.rx.msg_order) & !(ACCESS_ORDERS | FI_ORDER_SAS) == 0
+    }
+
     fn capabilities(&self) -> u64 {
-        let wanted = self.info.caps;
-        let unless_chosen = |group| if wanted & group == 0 { group } else { 0 };
-        if wanted == 0 {
-            CAPABILITIES & !FI_REMOTE_CQ_DATA
-        } else {
-            wanted | unless_chosen(KINDS) | unless_chosen(DIRECTIONS) | REACH
+        let mut caps = match self.info.caps {
+            0 if self.allows_accesses() => MESSAGES | FI_DIRECTED_RECV | FI_MULTI_RECV | ACCESSES,
+            0 => MESSAGES | FI_DIRECTED_RECV | FI_MULTI_RECV,
+            wanted if wanted & (MESSAGES | ACCESSES) == 0 => wanted | MESSAGES,
+            wanted => wanted,
+        };
+        for (kinds, directions) in [(MESSAGES, MESSAGE_DIRECTIONS), (ACCESSES, ACCESS_DIRECTIONS)] {
+            if caps & kinds != 0 && caps & directions == 0 {
+                caps |= directions;
+            }
         }
+        caps | REACH
     }
 
     fn answer(&self) -> *mut fi_info {
         let caps = self.capabilities();
-        // The other orders are about operations that we do not offer, so they hold too.
-        let order = self.tx.msg_order | self.rx.msg_order | FI_ORDER_SAS;
+        let accesses = caps & ACCESSES != 0;
+        // Orders about operations that the endpoint lacks hold too.
+        let order = self.tx.msg_order | self.rx.msg_order | FI_ORDER_SAS | if accesses { ACCESS_ORDERS } else { 0 };
 
         let tx = allocate::<fi_tx_attr>();
         (tx.caps, tx.op_flags, tx.msg_order) = (caps & !RECEIVING_ONLY, self.tx.op_flags, order);
         (tx.inject_size, tx.size, tx.iov_limit) = (MAX_INJECTED, PLENTY.max(self.tx.size), MAX_SEND_PARTS);
+        tx.rma_iov_limit = accesses.into();
 
         let rx = allocate::<fi_rx_attr>();
-        (rx.caps, rx.op_flags, rx.msg_order) = (caps & !FI_SEND, self.rx.op_flags, order);
+        (rx.caps, rx.op_flags, rx.msg_order) = (caps & !SENDING_ONLY, self.rx.op_flags, order);
         (rx.size, rx.iov_limit) = (PLENTY.max(self.rx.size), 1);
 
         let endpoint = allocate::<fi_ep_attr>();
@@ -133,6 +160,13 @@ impl Wishes<'_> {
         let endpoints = MAX_ENDPOINTS.into();
         (domain.ep_cnt, domain.tx_ctx_cnt, domain.rx_ctx_cnt) = (endpoints, endpoints, endpoints);
         (domain.max_ep_tx_ctx, domain.max_ep_rx_ctx) = (1, 1);
+
+        if accesses {
+            (endpoint.max_order_raw_size, endpoint.max_order_waw_size) = (endpoint.max_msg_size, endpoint.max_msg_size);
+            endpoint.max_order_war_size = engine::limits::ORDERED_GET as usize;
+            domain.mr_mode = if self.domain.mr_mode == FI_MR_BASIC { FI_MR_BASIC } else { FI_MR_VIRT_ADDR };
+            (domain.mr_key_size, domain.mr_iov_limit, domain.mr_cnt) = (size_of::<u64>(), 1, PLENTY);
+        }
 
         // libfabric fills in the provider's name and versions.
         let fabric = allocate::<fi_fabric_attr>();

@@ -3,10 +3,14 @@
 //! Every `unsafe` function here has the same contract: its arguments are as libfabric's manual describes them. So a
 //! `fid` is one that we made, of the class that the operation belongs to, and has not been closed.
 
+mod atomic;
 mod counter;
 mod endpoint;
 mod info;
+mod memory;
+mod open_mpi;
 mod queue;
+mod rma;
 mod transfer;
 mod vector;
 
@@ -133,12 +137,12 @@ unsafe extern "C" fn open_domain(_: *mut fid, _: *mut fi_info, out: *mut *mut fi
         poll_open: unsupported,
         stx_ctx: unsupported,
         srx_ctx: unsupported,
-        query_atomic: unsupported,
+        query_atomic: atomic::query,
         query_collective: unsupported,
         endpoint2: unsupported,
     };
     let head =
-        fid_domain { fid: fid { fclass: FI_CLASS_DOMAIN, context, ops: &BASE }, ops: &OPERATIONS, mr: &UNSUPPORTED };
+        fid_domain { fid: fid { fclass: FI_CLASS_DOMAIN, context, ops: &BASE }, ops: &OPERATIONS, mr: &memory::OPERATIONS };
     match Domain::open() {
         // SAFETY: the module's contract.
         Ok(domain) => unsafe { Object { head, domain: Arc::new(domain), detail: () }.hand_over(out) },

@@ -72,8 +72,15 @@ unsafe extern "C" fn close(fid: *mut fid) -> c_int {
 /// A `fi_cq_tagged_entry`.
 fn entry(completion: &Completion) -> [u64; ENTRY_WORDS] {
     let Completion { direction, request, tag, data, address, length, releases_buffer, .. } = *completion;
-    let flags = if direction == Direction::Send { FI_SEND } else { FI_RECV }
-        | tag.map_or(FI_MSG, |_| FI_TAGGED)
+    let message = tag.map_or(FI_MSG, |_| FI_TAGGED);
+    let operation = match direction {
+        Direction::Send => message | FI_SEND,
+        Direction::Receive => message | FI_RECV,
+        Direction::Access { reads, atomic } => {
+            (if atomic { FI_ATOMIC } else { FI_RMA }) | if reads { FI_READ } else { FI_WRITE }
+        }
+    };
+    let flags = operation
         | data.map_or(0, |_| FI_REMOTE_CQ_DATA)
         | if releases_buffer { FI_MULTI_RECV } else { 0 };
     [request.context as u64, flags, length as u64, address as u64, data.unwrap_or(0), tag.unwrap_or(0)]

@@ -1,18 +1,17 @@
 //! Sending and receiving. libfabric has eighteen calls for it, and each is a special case of one of two.
 
 use super::endpoint::EndpointObject;
-use super::{Errno, status};
+use super::{Errno, open_mpi, status};
 use crate::abi::*;
 use crate::buffer::Buffer;
 use crate::domain::{Endpoint, Side, Vector};
 use crate::protocol::{Busy, Pattern, Probe, Receive, Request, Send, Urgency};
 use crate::transport::RING_EAGER_LIMIT;
 use libc::iovec;
-use std::ffi::c_void;
 
 /// The longest message whose buffer is free when the call returns: what one packet holds on every path.
 pub const MAX_INJECTED: usize = RING_EAGER_LIMIT;
-/// How many pieces a send may have. A receive has one.
+/// How many pieces a send or an access may have. A receive has one.
 pub const MAX_SEND_PARTS: usize = 4;
 
 /// The flags that an endpoint may have as its defaults.
@@ -26,12 +25,27 @@ const HARMLESS: u64 = FI_MORE | FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_REMO
 
 /// Where a call's flags come from.
 #[derive(Clone, Copy, Default)]
-enum Flags {
+pub enum Flags {
     #[default]
     Defaults,
     Given(u64),
     /// It is one of the `inject` calls, which never report success.
     Inject,
+}
+
+impl Flags {
+    /// The flags of a call on `side`, if all are `allowed`, and its request.
+    pub fn resolve(self, side: &Side, allowed: u64, context: Context) -> Result<(u64, Request), Errno> {
+        let (flags, reported) = match self {
+            Flags::Defaults => (side.default_flags, !side.selective),
+            Flags::Given(flags) => (flags, !side.selective),
+            Flags::Inject => (FI_INJECT, false),
+        };
+        if flags & !allowed != 0 {
+            return Err(FI_EBADFLAGS);
+        }
+        Ok((flags, Request { context, reported: reported || flags & FI_COMPLETION != 0 }))
+    }
 }
 
 /// The arguments of any of the calls, but for the bytes.
@@ -51,15 +65,7 @@ impl Call {
     }
 
     fn resolve(&self, side: &Side, allowed: u64) -> Result<(u64, Request), Errno> {
-        let (flags, reported) = match self.flags {
-            Flags::Defaults => (side.default_flags, !side.selective),
-            Flags::Given(flags) => (flags, !side.selective),
-            Flags::Inject => (FI_INJECT, false),
-        };
-        if flags & !(allowed | HARMLESS) != 0 {
-            return Err(FI_EBADFLAGS);
-        }
-        Ok((flags, Request { context: self.context, reported: reported || flags & FI_COMPLETION != 0 }))
+        self.flags.resolve(side, allowed | HARMLESS, self.context)
     }
 
     fn send(self, endpoint: &mut Endpoint, vector: &Vector, parts: &mut [Buffer]) -> Result<(), Errno> {
@@ -89,8 +95,9 @@ impl Call {
         };
         let has = |flag| flags & flag != 0;
         if has(FI_CLAIM) && !has(FI_PEEK) {
-            let found = endpoint.core.take_claimed(request, Some(buffer).filter(|_| !has(FI_DISCARD)));
-            return found.then_some(()).ok_or(libc::EINVAL);
+            let taken = endpoint.core.take_claimed(request, Some(buffer).filter(|_| !has(FI_DISCARD)));
+            open_mpi::acknowledge(endpoint, taken.ok_or(libc::EINVAL)?);
+            return Ok(());
         }
         let directed = endpoint.directed && self.peer != FI_ADDR_UNSPEC;
         let source = if directed { Some(vector.resolve(self.peer).ok_or(libc::EINVAL)?) } else { None };
@@ -158,8 +165,6 @@ fn untagged(peer: u64, context: Context) -> Call {
 fn tagged(peer: u64, tag: u64, ignore: u64, context: Context) -> Call {
     Call { tag: Some(tag), ignore, ..untagged(peer, context) }
 }
-
-type Start = *mut c_void;
 
 calls! {
     UNTAGGED: fi_ops_msg;

@@ -2,9 +2,11 @@
 //! message: within a node that is one copy, from buffer to buffer.
 
 mod portals;
+mod remote;
 mod ring;
 
 pub use portals::MAX_ENDPOINTS;
+pub use remote::{Access, Action, Refusal, Remote};
 
 use crate::protocol::{Address, Event, Fetch, Outcome, Packet, Transport};
 use portals::Portals;
@@ -77,10 +79,16 @@ pub struct Network {
 }
 
 impl Network {
-    /// Opens this process's next endpoint.
-    pub fn open() -> io::Result<Self> {
-        let portals = Portals::open()?;
-        Ok(Self { rings: Rings::open(portals.address())?, portals, opened: Instant::now() })
+    /// Opens this process's next endpoint. One that never `receives` a message needs no buffers.
+    pub fn open(receives: bool) -> io::Result<Self> {
+        let portals = Portals::open(receives)?;
+        let rings = if receives { Rings::open(portals.address())? } else { None };
+        Ok(Self { rings, portals, opened: Instant::now() })
+    }
+
+    /// Lets the endpoint start RMA and atomics, and be their target.
+    pub fn open_remote(&self) -> io::Result<Remote> {
+        self.portals.open_remote()
     }
 
     /// Whether `address` has the form of an endpoint's.

@@ -1,8 +1,10 @@
 //! An endpoint's use of Portals.
 //!
 //! Each endpoint has two portals. Packets are put into the buffers of the first, under flow control, so that a process
-//! that is not polling refuses them and the kernel keeps nothing. The second lets the job's ranks get large messages.
+//! that is not polling refuses them and the kernel keeps nothing. The second lets the job's ranks get large messages,
+//! and serves [`Remote`].
 
+use super::Remote;
 use crate::protocol::{Address, Event, Failure, Fetch, HEADER_BYTES, Outcome, Packet};
 use portals_sys::*;
 use slab::Slab;
@@ -33,23 +35,24 @@ fn packet_portal(endpoint: u16) -> ptl_pt_index_t {
     FIRST_PORTAL + 2 * ptl_pt_index_t::from(endpoint)
 }
 
-fn memory_portal(endpoint: u16) -> ptl_pt_index_t {
+pub fn memory_portal(endpoint: u16) -> ptl_pt_index_t {
     packet_portal(endpoint) + 1
 }
 
 /// Calls a Portals function, and names it if it fails.
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
-        check(stringify!($function), $function($($argument),*))
+        $crate::transport::portals::check(stringify!($function), $function($($argument),*))
     };
 }
+pub(super) use call;
 
-fn check(function: &str, status: c_int) -> io::Result<()> {
+pub fn check(function: &str, status: c_int) -> io::Result<()> {
     if status == PTL_OK { Ok(()) } else { Err(io::Error::other(format!("{function} failed with status {status}"))) }
 }
 
 /// For calls that fail only if the interface has been closed or damaged under us. Going on would lose messages.
-fn insist(result: io::Result<()>) {
+pub fn insist(result: io::Result<()>) {
     if let Err(error) = result {
         crate::complain(error);
         std::process::abort();
@@ -72,8 +75,8 @@ pub struct Portals {
 }
 
 impl Portals {
-    /// Takes the process's next pair of portals.
-    pub fn open() -> io::Result<Self> {
+    /// Takes the process's next pair of portals. Unless it `receives`, every packet is refused.
+    pub fn open(receives: bool) -> io::Result<Self> {
         static OPENED: AtomicU16 = AtomicU16::new(0);
         let next = |count| (count < MAX_ENDPOINTS).then_some(count + 1);
         let endpoint = OPENED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next);
@@ -87,30 +90,29 @@ impl Portals {
             call!(PtlNIInit(PTL_IFACE_DEFAULT, kind, PTL_PID_ANY, ptr::null(), ptr::null_mut(), &mut interface))?;
             call!(PtlGetId(interface, &mut id))?;
             call!(PtlEQAlloc(interface, QUEUE_EVENTS as ptl_size_t, &mut queue))?;
-            let everything = ptl_md_t {
-                start: ptr::null_mut(),
-                length: PTL_SIZE_MAX,
-                options: PTL_MD_EVENT_SEND_DISABLE,
-                eq_handle: queue,
-                ct_handle: PTL_CT_NONE,
-            };
-            call!(PtlMDBind(interface, &everything, &mut memory))?;
+            call!(PtlMDBind(interface, &all_memory(queue), &mut memory))?;
             call!(PtlPTAlloc(interface, 0, PTL_EQ_NONE, memory_portal(endpoint), &mut portal))?;
             let readable = entry(ptr::null_mut(), PTL_SIZE_MAX, PTL_ME_OP_GET | PTL_ME_EVENT_COMM_DISABLE);
             call!(PtlMEAppend(interface, portal, &readable, PTL_PRIORITY_LIST, ptr::null_mut(), &mut exposed))?;
             call!(PtlPTAlloc(interface, PTL_PT_FLOWCTRL, queue, packet_portal(endpoint), &mut portal))?;
             id.rank
         };
-        let buffers = (0..BUFFERS).map(|_| (Box::new_uninit_slice(BUFFER_BYTES), PTL_INVALID_HANDLE)).collect();
+        let count = if receives { BUFFERS } else { 0 };
+        let buffers = (0..count).map(|_| (Box::new_uninit_slice(BUFFER_BYTES), PTL_INVALID_HANDLE)).collect();
         let (address, puts, gets) = (Address::new(rank, endpoint), Slab::new(), Slab::new());
         let mut portals = Self { address, interface, queue, memory, exposed, buffers, puts, gets, disabled: false };
-        (0..BUFFERS).try_for_each(|index| portals.append(index))?;
+        (0..count).try_for_each(|index| portals.append(index))?;
         Ok(portals)
     }
 
     /// The endpoint's name.
     pub fn address(&self) -> Address {
         self.address
+    }
+
+    /// Lets the endpoint start RMA and atomics, and be their target.
+    pub fn open_remote(&self) -> io::Result<Remote> {
+        Remote::open(self.interface, self.address)
     }
 
     /// Whether [`Portals::put`] may be called.
@@ -145,7 +147,7 @@ impl Portals {
     /// Gives `handle` what is in the queue. That takes no trap unless a buffer has filled.
     pub fn poll(&mut self, mut handle: impl FnMut(Event)) {
         for _ in 0..EVENTS_A_POLL {
-            let Some(event) = self.next_event() else { return self.enable() };
+            let Some(event) = next_event(self.queue) else { return self.enable() };
             let key = event.user_ptr.addr();
             match event.r#type {
                 PTL_EVENT_PUT if event.ni_fail_type == PTL_NI_OK => {
@@ -162,30 +164,11 @@ impl Portals {
                     };
                     handle(Event::Answered(self.puts.remove(key), outcome));
                 }
-                PTL_EVENT_REPLY => {
-                    let failure = match event.ni_fail_type {
-                        PTL_NI_OK => None,
-                        PTL_NI_SEGV => Some(Failure::BadBuffer),
-                        _ => Some(Failure::Unreachable),
-                    };
-                    handle(Event::Fetched(self.gets.remove(key), failure));
-                }
+                PTL_EVENT_REPLY => handle(Event::Fetched(self.gets.remove(key), failure(&event))),
                 PTL_EVENT_AUTO_UNLINK => insist(self.append(key)),
                 PTL_EVENT_PT_DISABLED => self.disabled = true,
                 _ => {}
             }
-        }
-    }
-
-    fn next_event(&mut self) -> Option<ptl_event_t> {
-        let mut event = MaybeUninit::uninit();
-        // SAFETY: the call fills the event if it succeeds.
-        unsafe {
-            let status = PtlEQGet(self.queue, event.as_mut_ptr());
-            (status != PTL_EQ_EMPTY).then(|| {
-                insist(check("PtlEQGet", status));
-                event.assume_init()
-            })
         }
     }
 
@@ -225,14 +208,42 @@ impl Drop for Portals {
                 }
             }
         }
-        while self.next_event().is_some() {}
+        while next_event(self.queue).is_some() {}
         self.disabled = true;
         self.enable();
     }
 }
 
-/// An entry that matches anything from anyone in the job.
-fn entry(start: *mut c_void, length: ptl_size_t, options: c_uint) -> ptl_me_t {
+/// Takes an event from `queue`, if it has one.
+pub fn next_event(queue: ptl_handle_eq_t) -> Option<ptl_event_t> {
+    let mut event = MaybeUninit::uninit();
+    // SAFETY: the call fills the event if it succeeds.
+    unsafe {
+        let status = PtlEQGet(queue, event.as_mut_ptr());
+        (status != PTL_EQ_EMPTY).then(|| {
+            insist(check("PtlEQGet", status));
+            event.assume_init()
+        })
+    }
+}
+
+/// How an operation on a peer's memory has failed, if it has.
+pub fn failure(answer: &ptl_event_t) -> Option<Failure> {
+    match answer.ni_fail_type {
+        PTL_NI_OK => None,
+        PTL_NI_SEGV => Some(Failure::BadBuffer),
+        _ => Some(Failure::Unreachable),
+    }
+}
+
+/// A descriptor whose offsets are addresses, and whose answers go to `queue`.
+pub fn all_memory(queue: ptl_handle_eq_t) -> ptl_md_t {
+    let options = PTL_MD_EVENT_SEND_DISABLE;
+    ptl_md_t { start: ptr::null_mut(), length: PTL_SIZE_MAX, options, eq_handle: queue, ct_handle: PTL_CT_NONE }
+}
+
+/// An entry that matches bits of zero, from anyone in the job.
+pub fn entry(start: *mut c_void, length: ptl_size_t, options: c_uint) -> ptl_me_t {
     ptl_me_t {
         start,
         length,
