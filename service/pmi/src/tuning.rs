@@ -36,7 +36,7 @@ const WHEN_CROWDED: Settings = &[("OMPI_MCA_mpi_yield_when_idle", "1")];
 /// For nodes that have no fabric and no GPU, where looking for them takes most of `MPI_Init`'s time.
 const WITHOUT_DEVICES: Settings = &[
     ("HWLOC_COMPONENTS", "-linuxio,-pci"),
-    // Debian also excludes `pt2pt`, but Open MPI 4 has no other way to reach a window on another node.
+    // Debian also excludes `pt2pt`, but over TCP Open MPI 4 has no other way to reach a window on another node.
     ("OMPI_MCA_osc", "^ucx,monitoring"),
 ];
 
@@ -72,6 +72,8 @@ const OUR_PROVIDER: Settings = &[
     // MPICH 5 prefers UCX. A build that has nothing else ignores this.
     ("MPIR_CVAR_CH4_NETMOD", "ofi"),
     ("FI_PROVIDER", "catamount"),
+    // MPICH gives the provider only short and contiguous accumulates. They would not be atomic with the others.
+    ("MPIR_CVAR_CH4_OFI_ENABLE_ATOMICS", "0"),
 ];
 
 /// Debian's MPICH has only UCX, which stays in shared memory on one node.
@@ -82,10 +84,10 @@ const OPEN_MPI_OVER_PORTALS: Settings = &[
     ("OMPI_MCA_pml", "cm"),
     ("OMPI_MCA_mtl", "ofi"),
     ("OMPI_MCA_mtl_ofi_provider_include", "catamount"),
-    // Open MPI 5's windows need a BTL that reaches every rank, and crash without one.
-    ("OMPI_MCA_btl", "self,vader,tcp"),
-    // Open MPI 4's should use messages, and so the provider.
-    ("OMPI_MCA_osc_rdma_mtls", "ofi"),
+    // So does every window, as RMA and atomics. That needs no call by the target, and allows threads.
+    ("OMPI_MCA_btl", "self,vader,ofi"),
+    ("OMPI_MCA_btl_ofi_provider_include", "catamount"),
+    ("OMPI_MCA_osc_rdma_btls", "ofi"),
 ];
 
 /// Debian's MPICH cannot use the provider. Its sockets are forwarded, so all of them are on the service host, and UCX

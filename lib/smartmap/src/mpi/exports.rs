@@ -7,7 +7,7 @@ use super::abi::Handle;
 use super::buffer::{Argument, Counts};
 use super::communicator::Communicator;
 use super::reductions::Operands;
-use super::{Failure, Outcome, Session, matched};
+use super::{Failure, Outcome, Session, finalize, matched};
 use crate::symbols::{self, Symbol, c_name};
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
@@ -85,6 +85,8 @@ replace!(
     MPI_Init_thread, PMPI_Init_thread,
     (count: *mut c_int, words: *mut c_void, required: c_int, provided: *mut c_int), start
 );
+
+replace!(MPI_Finalize, PMPI_Finalize, (), finalize::finalize);
 
 replace!(
     MPI_Mrecv, PMPI_Mrecv, (buffer: *mut u8, count: c_int, datatype: Handle, message: *mut Handle, status: *mut u8),

@@ -33,7 +33,7 @@ unsafe fn staged(
     (buffer, count, datatype): Elements,
     transfer: impl FnOnce(&Library, *mut u8, c_int) -> Outcome,
 ) -> Option<c_int> {
-    let session = Session::get().filter(|session| session.forgets_to_unpack)?;
+    let session = Session::get().filter(|session| session.is_open_mpi_on_provider)?;
     let mpi = &session.mpi;
     // SAFETY: the datatype is the program's.
     let described = unsafe { session.catalogue.describe(mpi, datatype) }.ok().filter(|described| !described.dense)?;

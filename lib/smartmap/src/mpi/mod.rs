@@ -10,6 +10,7 @@ mod buffer;
 mod communicator;
 mod datatype;
 mod exports;
+mod finalize;
 mod gathers;
 mod library;
 mod matched;

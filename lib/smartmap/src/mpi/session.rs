@@ -46,8 +46,8 @@ pub struct Session {
     /// rank, as MPICH answers for a communicator of one without looking any further.
     silent: Handle,
     process_vm: bool,
-    /// Whether MPI has the fault that [`matched`](super::matched) mends.
-    pub(super) forgets_to_unpack: bool,
+    /// Whether MPI has the faults that [`matched`](super::matched) and [`finalize`](super::finalize) mend.
+    pub(super) is_open_mpi_on_provider: bool,
 }
 
 /// A count that costs no more than a plain addition, and so may lose some if threads add at once.
@@ -190,7 +190,7 @@ impl Session {
         let session = Self {
             catalogue: Catalogue::new(&mpi)?,
             registry: Registry::new(&mpi)?,
-            forgets_to_unpack: mpi.abi == Abi::OpenMpi && uses_provider(),
+            is_open_mpi_on_provider: mpi.abi == Abi::OpenMpi && uses_provider(),
             mpi,
             space: place.space,
             counts: Counts::default(),
