@@ -1,9 +1,11 @@
-//! Stock MPI libraries on qk nodes: in shared memory on one, and over our provider on several.
+//! Stock MPI libraries in shared memory on one qk node, and over our provider on several, or on Linux nodes.
 
-use crate::support::{Mpi, Yod, mpi};
+use crate::support::{Mpi, Yod, kit, mpi};
 use std::time::Duration;
 
 const FAULTS: &str = "drop=5,dup=2,reorder=10,corrupt=1,seed=7";
+
+const MODES: [&str; 2] = ["generic", "accelerated"];
 
 /// Runs a program that checks itself.
 #[track_caller]
@@ -27,10 +29,42 @@ fn messages_on_one_node() {
     }
 }
 
+/// Runs the test of messages on two nodes. The first has as many ranks as `placing` says, and the second one.
+#[track_caller]
+fn exchange(os: &str, mode: &str, placing: &str) -> serde_json::Value {
+    let size = placing.strip_prefix("VN").map_or(2, |ranks| ranks.parse::<u32>().unwrap() + 1);
+    assert_ok(Yod::new(&format!("-os {os} -portals {mode} -sz {size} -{placing}")).arg(mpi(Mpi::Open, "mpi_messages")))
+}
+
+/// The test of a faulty link has one rank a node, in both modes.
 #[test]
-fn messages_between_nodes_go_through_portals() {
-    let report = assert_ok(Yod::new("-sz 3 -VN2").arg(mpi(Mpi::Open, "mpi_messages")));
-    assert!(of_each_node(&report, "/portals/sent/bytes").iter().all(|&bytes| bytes > 8 << 20), "{report}");
+fn messages_between_nodes_go_through_portals_in_both_modes() {
+    for (mode, placing) in MODES.into_iter().flat_map(|mode| [(mode, "VN2"), (mode, "VN4")]) {
+        let report = exchange("qk", mode, placing);
+        assert!(of_each_node(&report, "/portals/sent/bytes").iter().all(|&bytes| bytes > 8 << 20), "{report}");
+    }
+}
+
+#[test]
+fn linux_nodes_use_the_provider_in_both_modes() {
+    for mode in MODES {
+        ["SN", "VN2", "VN4"].into_iter().for_each(|placing| _ = exchange("linux", mode, placing));
+    }
+}
+
+#[test]
+fn the_provider_has_rma_and_atomics() {
+    let program = kit::oshcc("tests/programs/fabric_access.c", &["-lfabric"]);
+    for options in ["-os linux -portals generic", "-os qk -portals accelerated"] {
+        assert_ok(Yod::new(&format!("{options} -sz 3 -VN2")).arg(&program));
+    }
+}
+
+#[test]
+fn windows_need_no_call_by_their_target() {
+    for options in ["-os linux -portals generic", "-os qk"] {
+        assert_ok(Yod::new(&format!("{options} -sz 3 -VN2")).arg(mpi(Mpi::Open, "mpi_one_sided")));
+    }
 }
 
 #[test]
@@ -40,8 +74,11 @@ fn mpich_without_libfabric_uses_forwarded_sockets() {
 
 #[test]
 fn messages_survive_a_faulty_link() {
-    let report = assert_ok(Yod::new("-sz 2 -SN").arg(mpi(Mpi::Open, "mpi_messages")).env("YOD_LINK_FAULTS", FAULTS));
-    assert!(of_each_node(&report, "/portals/retransmitted_packets").iter().all(|&packets| packets > 0), "{report}");
+    for mode in MODES {
+        let yod = Yod::new(&format!("-sz 2 -SN -portals {mode}")).arg(mpi(Mpi::Open, "mpi_messages"));
+        let report = assert_ok(yod.env("YOD_LINK_FAULTS", FAULTS));
+        assert!(of_each_node(&report, "/portals/retransmitted_packets").iter().all(|&packets| packets > 0), "{report}");
+    }
 }
 
 #[test]

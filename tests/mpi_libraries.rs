@@ -66,6 +66,14 @@ fn mpich_5_has_everything() {
     assert_over_the_provider(&run(&program, EVERYTHING));
 }
 
+/// Its wheel has no headers, but its ABI is MPICH's.
+#[test]
+fn intel_mpi_has_everything() {
+    let Some(libraries) = wheel("impi_rt").map(|directory| directory.join("lib").display().to_string()) else { return };
+    let flags = ["-I/usr/include/x86_64-linux-gnu/mpich", "-L", &libraries, "-lmpi", &format!("-Wl,-rpath,{libraries}")];
+    assert_over_the_provider(&run(&compile("cc", "tests/programs/mpi_features.c", &flags), EVERYTHING));
+}
+
 #[test]
 fn debians_mpich_has_everything_and_a_notice_of_what_is_faster() {
     let job = run(&mpi(Mpi::Mpich, "mpi_features"), EVERYTHING);
