@@ -70,7 +70,8 @@ fn mpich_5_has_everything() {
 #[test]
 fn intel_mpi_has_everything() {
     let Some(libraries) = wheel("impi_rt").map(|directory| directory.join("lib").display().to_string()) else { return };
-    let flags = ["-I/usr/include/x86_64-linux-gnu/mpich", "-L", &libraries, "-lmpi", &format!("-Wl,-rpath,{libraries}")];
+    let flags =
+        ["-I/usr/include/x86_64-linux-gnu/mpich", "-L", &libraries, "-lmpi", &format!("-Wl,-rpath,{libraries}")];
     assert_over_the_provider(&run(&compile("cc", "tests/programs/mpi_features.c", &flags), EVERYTHING));
 }
 

@@ -45,10 +45,12 @@ mod tests {
 
     #[test]
     fn everything_agrees_with_the_headers() {
-        let headers = ["fabric", "fi_atomic", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_tagged", "providers/fi_prov"];
+        let headers =
+            ["fabric", "fi_atomic", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_tagged", "providers/fi_prov"];
         let mut source: String = headers.map(|name| format!("#include <rdma/{name}.h>\n")).concat();
         for (expression, ours) in
-            [super::attributes::LAYOUTS, super::objects::LAYOUTS, super::one_sided::LAYOUTS, super::constants::VALUES].concat()
+            [super::attributes::LAYOUTS, super::objects::LAYOUTS, super::one_sided::LAYOUTS, super::constants::VALUES]
+                .concat()
         {
             let expression = expression.replace("r#", "");
             let relation = if expression.starts_with("sizeof") {

@@ -171,7 +171,12 @@ impl Inbox {
 
     /// Receives the message that was claimed with the same context, or with no buffer discards it. Returns its
     /// envelope, if there was one.
-    pub fn take_claimed(&mut self, request: Request, buffer: Option<Buffer>, done: &mut Completions) -> Option<Envelope> {
+    pub fn take_claimed(
+        &mut self,
+        request: Request,
+        buffer: Option<Buffer>,
+        done: &mut Completions,
+    ) -> Option<Envelope> {
         let (envelope, body) = self.claimed.remove(&request.context)?;
         if let Some(buffer) = buffer {
             let receive = Receive { buffer, request, minimum_left: None };

@@ -75,7 +75,10 @@ pub enum Direction {
     Send,
     Receive,
     /// RMA or an atomic operation, which `reads` if it brings data back.
-    Access { reads: bool, atomic: bool },
+    Access {
+        reads: bool,
+        atomic: bool,
+    },
 }
 
 /// Why an operation failed.

@@ -128,7 +128,8 @@ unsafe fn start(
     let Atomic { action, size, most_elements } = Atomic::new(family, datatype, op)?;
     // SAFETY: the module's contract.
     let parts = |elements: Option<Elements>| elements.map(|elements| unsafe { elements.of_size(size) }).transpose();
-    let (source, results, operand) = (parts(Some(source).filter(|_| op != FI_ATOMIC_READ))?, parts(results)?, parts(operand)?);
+    let (source, results, operand) =
+        (parts(Some(source).filter(|_| op != FI_ATOMIC_READ))?, parts(results)?, parts(operand)?);
     let length = source.as_ref().or(results.as_ref()).map_or(0, Parts::length);
     if length > most_elements * size {
         return Err(libc::EMSGSIZE);
@@ -157,7 +158,8 @@ unsafe fn start_message(
     // SAFETY: the module's contract.
     unsafe {
         let remote = only(rma_iov, rma_iov_count)?;
-        let call = Call::new(fid, addr, remote.addr, context).with(remote.count.saturating_mul(element(datatype)?.1), flags);
+        let call =
+            Call::new(fid, addr, remote.addr, context).with(remote.count.saturating_mul(element(datatype)?.1), flags);
         start(call, (datatype, op), List(msg_iov, iov_count), results, operand)
     }
 }

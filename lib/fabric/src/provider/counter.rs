@@ -34,7 +34,8 @@ pub unsafe extern "C" fn open(
 unsafe extern "C" fn close(fid: *mut fid) -> c_int {
     let release = |counter: &CounterObject| {
         counter.domain.with(|state| {
-            if state.endpoints.iter().flat_map(|(_, endpoint)| endpoint.counters()).any(|bound| bound == counter.detail) {
+            if state.endpoints.iter().flat_map(|(_, endpoint)| endpoint.counters()).any(|bound| bound == counter.detail)
+            {
                 return Err(libc::EBUSY);
             }
             state.counters.remove(counter.detail);

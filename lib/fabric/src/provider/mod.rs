@@ -141,8 +141,11 @@ unsafe extern "C" fn open_domain(_: *mut fid, _: *mut fi_info, out: *mut *mut fi
         query_collective: unsupported,
         endpoint2: unsupported,
     };
-    let head =
-        fid_domain { fid: fid { fclass: FI_CLASS_DOMAIN, context, ops: &BASE }, ops: &OPERATIONS, mr: &memory::OPERATIONS };
+    let head = fid_domain {
+        fid: fid { fclass: FI_CLASS_DOMAIN, context, ops: &BASE },
+        ops: &OPERATIONS,
+        mr: &memory::OPERATIONS,
+    };
     match Domain::open() {
         // SAFETY: the module's contract.
         Ok(domain) => unsafe { Object { head, domain: Arc::new(domain), detail: () }.hand_over(out) },

@@ -13,7 +13,8 @@ const ACKNOWLEDGEMENT: u64 = 1 << 33;
 /// Its `MPI_MAX_LIBRARY_VERSION_STRING`.
 const VERSION_BYTES: usize = 256;
 
-static HAS_THE_FAULT: LazyLock<bool> = LazyLock::new(|| version().is_some_and(|text| text.starts_with(b"Open MPI v4.")));
+static HAS_THE_FAULT: LazyLock<bool> =
+    LazyLock::new(|| version().is_some_and(|text| text.starts_with(b"Open MPI v4.")));
 
 fn version() -> Option<[u8; VERSION_BYTES]> {
     type Function = unsafe extern "C" fn(*mut u8, *mut c_int) -> c_int;

@@ -80,9 +80,7 @@ fn entry(completion: &Completion) -> [u64; ENTRY_WORDS] {
             (if atomic { FI_ATOMIC } else { FI_RMA }) | if reads { FI_READ } else { FI_WRITE }
         }
     };
-    let flags = operation
-        | data.map_or(0, |_| FI_REMOTE_CQ_DATA)
-        | if releases_buffer { FI_MULTI_RECV } else { 0 };
+    let flags = operation | data.map_or(0, |_| FI_REMOTE_CQ_DATA) | if releases_buffer { FI_MULTI_RECV } else { 0 };
     [request.context as u64, flags, length as u64, address as u64, data.unwrap_or(0), tag.unwrap_or(0)]
 }
 

@@ -130,15 +130,17 @@ impl Remote {
             match action {
                 Action::Read => PtlGet(memory, into, length, rank, portal, bits, address, user),
                 Action::Write => PtlPut(memory, from, length, PTL_ACK_REQ, rank, portal, bits, address, user, 0),
-                Action::Combine(op, datatype) if reads => {
-                    PtlFetchAtomic(memory, into, memory, from, length, rank, portal, bits, address, user, 0, op, datatype)
-                }
+                Action::Combine(op, datatype) if reads => PtlFetchAtomic(
+                    memory, into, memory, from, length, rank, portal, bits, address, user, 0, op, datatype,
+                ),
                 Action::Combine(op, datatype) => {
                     PtlAtomic(memory, from, length, PTL_ACK_REQ, rank, portal, bits, address, user, 0, op, datatype)
                 }
                 Action::Swap(op, datatype, operand) => {
                     let operand = if operand.is_empty() { ptr::null() } else { operand.as_ptr().cast() };
-                    PtlSwap(memory, into, memory, from, length, rank, portal, bits, address, user, 0, operand, op, datatype)
+                    PtlSwap(
+                        memory, into, memory, from, length, rank, portal, bits, address, user, 0, operand, op, datatype,
+                    )
                 }
             }
         };
