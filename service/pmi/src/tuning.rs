@@ -88,6 +88,8 @@ const OPEN_MPI_OVER_PORTALS: Settings = &[
     ("OMPI_MCA_btl", "self,vader,ofi"),
     ("OMPI_MCA_btl_ofi_provider_include", "catamount"),
     ("OMPI_MCA_osc_rdma_btls", "ofi"),
+    // Open MPI 4 would abort on any operation but a sum or a swap. This has it compare and swap instead.
+    ("OMPI_MCA_osc_rdma_acc_use_amo", "0"),
 ];
 
 /// Debian's MPICH cannot use the provider. Its sockets are forwarded, so all of them are on the service host, and UCX
