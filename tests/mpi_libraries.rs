@@ -50,8 +50,10 @@ fn assert_over_the_provider(job: &Outcome) {
 }
 
 #[test]
-fn open_mpi_4_has_everything() {
-    assert_over_the_provider(&run(&mpi(Mpi::Open, "mpi_features"), EVERYTHING));
+fn open_mpi_4_has_windows_or_threads() {
+    let program = mpi(Mpi::Open, "mpi_features");
+    assert_over_the_provider(&run(&program, &["probes", "windows"]));
+    assert_over_the_provider(&run(&program, &["threads", "files"]));
 }
 
 #[test]

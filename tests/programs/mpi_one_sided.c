@@ -8,7 +8,7 @@ enum { THREADS = 2, ROUNDS = 10, LENGTH = 100003 };
 
 static MPI_Win window;
 static struct {
-    long tickets, sums[100];
+    long tickets, least, sums[100];
     volatile long flag;
     uint8_t bytes[LENGTH];
 } exposed;
@@ -38,8 +38,12 @@ static void from_threads(void)
         CHECK(pthread_create(&threads[i], NULL, accumulate, NULL) == 0);
     for (int i = 0; i < THREADS; i++)
         CHECK(pthread_join(threads[i], NULL) == 0);
+    long mine = -1 - rank;
+    MPI_Accumulate(&mine, 1, MPI_LONG, 0, AT(least), 1, MPI_LONG, MPI_MIN, window);
+    MPI_Win_flush(0, window);
     MPI_Barrier(WORLD);
     MPI_Win_sync(window);
+    CHECK(rank > 0 || exposed.least == -size);
     long each = size * THREADS * ROUNDS;
     CHECK(rank > 0 || (exposed.tickets == each && exposed.sums[0] == 2 * each && exposed.sums[99] == each));
 }

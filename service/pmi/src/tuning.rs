@@ -36,7 +36,7 @@ const WHEN_CROWDED: Settings = &[("OMPI_MCA_mpi_yield_when_idle", "1")];
 /// For nodes that have no fabric and no GPU, where looking for them takes most of `MPI_Init`'s time.
 const WITHOUT_DEVICES: Settings = &[
     ("HWLOC_COMPONENTS", "-linuxio,-pci"),
-    // Debian also excludes `pt2pt`, but over TCP Open MPI 4 has no other way to reach a window on another node.
+    // Debian also excludes `pt2pt`, but Open MPI 4 has no other sound way to reach a window on another node.
     ("OMPI_MCA_osc", "^ucx,monitoring"),
 ];
 
@@ -84,11 +84,13 @@ const OPEN_MPI_OVER_PORTALS: Settings = &[
     ("OMPI_MCA_pml", "cm"),
     ("OMPI_MCA_mtl", "ofi"),
     ("OMPI_MCA_mtl_ofi_provider_include", "catamount"),
-    // So does every window, as RMA and atomics. That needs no call by the target, and allows threads.
+    // So do Open MPI 5's windows, as RMA and atomics.
     ("OMPI_MCA_btl", "self,vader,ofi"),
     ("OMPI_MCA_btl_ofi_provider_include", "catamount"),
     ("OMPI_MCA_osc_rdma_btls", "ofi"),
-    // Open MPI 4 would abort on any operation but a sum or a swap. This has it compare and swap instead.
+    // Open MPI 4's use messages, unless the user chooses `rdma`: over RMA, its dynamic windows wait for their own lock.
+    ("OMPI_MCA_osc_rdma_mtls", "ofi"),
+    // Both would give the BTL operations that it lacks, or does without a sign. This has them compare and swap.
     ("OMPI_MCA_osc_rdma_acc_use_amo", "0"),
 ];
 
