@@ -66,6 +66,11 @@ const ON_QK: Settings = &[
     ("UCX_MEM_EVENTS", "no"),
     // UCX would reopen a peer's segment through /proc/PID/fd.
     ("UCX_POSIX_USE_PROC_LINK", "n"),
+    // Intel MPI would map gigabytes of shared memory that it barely touches, and QK backs all that is mapped.
+    ("I_MPI_SHM_HEAP_VSIZE", "0"),
+    ("I_MPI_SHM_CELL_EXT_NUM_TOTAL", "16"),
+    ("I_MPI_SHM_CELL_BWD_NUM", "8"),
+    ("I_MPI_SHM_CELL_FWD_NUM", "4"),
 ];
 
 const OUR_PROVIDER: Settings = &[
