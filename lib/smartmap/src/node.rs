@@ -180,7 +180,7 @@ pub fn status(descriptor: i32) -> Option<libc::stat> {
 /// A wrapper may have closed the descriptor, and the number may mean another file now.
 fn is_inherited(launch: &Launch) -> bool {
     status(launch.descriptor).is_some_and(|status| {
-        status.st_ino == launch.inode && status.st_nlink == 0 && status.st_size as u64 == launch.layout.file_bytes()
+        status.st_ino == launch.inode && status.st_nlink == 0 && status.st_size as u64 >= launch.layout.file_bytes()
     })
 }
 

@@ -98,6 +98,7 @@ fn flag<'a>(fields: &mut impl Iterator<Item = &'a str>) -> Result<bool, Malforme
 }
 
 /// The node's file: every rank's record, then every rank's boards, then every rank's heap. It is sparse.
+/// `libshmem` extends it with every rank's symmetric memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Layout {
     /// How many ranks the node holds.

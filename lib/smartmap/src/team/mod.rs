@@ -10,14 +10,13 @@
 
 mod board;
 mod broadcast;
-mod kernels;
 mod reduce;
 #[cfg(test)]
 mod tests;
 mod transfer;
 
+pub use arithmetic::{Element, Kernel, Operation};
 pub use board::{Board, Boards};
-pub use kernels::{Element, Kernel, Operation};
 pub use reduce::Reduction;
 pub use transfer::{Outgoing, Senders, Truncated};
 

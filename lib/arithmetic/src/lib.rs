@@ -21,6 +21,7 @@ pub enum Element {
 
 /// How two elements combine. Each is commutative.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(missing_docs, reason = "they are named as in MPI")]
 pub enum Operation {
     Sum,
     Product,

@@ -1,0 +1,2 @@
+/* OpenSHMEM's header for extensions. Catamount has none. */
+#include "shmem.h"

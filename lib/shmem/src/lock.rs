@@ -1,0 +1,73 @@
+//! Distributed locks: Mellor-Crummey and Scott's queue, so PEs are served in turn and each waits on its own memory.
+//!
+//! A lock is two 32-bit words. The first is used on one PE only, and names the last PE in the queue. The second names
+//! the PE that follows this one, and has a bit for the grant. A PE's name is its number plus one, so 0 is nobody.
+
+use crate::Pe;
+use crate::atomic::{Change, Width, Word};
+use crate::memory::Place;
+use crate::waiter::Waiter;
+use crate::world::{UNWATCHED, World};
+
+const GRANTED: u64 = 1 << 31;
+
+/// This PE's hold on a lock.
+pub struct Lock<'a> {
+    world: &'a World,
+    place: Place,
+    name: u64,
+}
+
+impl<'a> Lock<'a> {
+    pub fn at(world: &'a World, address: *mut u64) -> Self {
+        Self { world, place: world.memory.target(address, size_of::<u64>(), "a lock"), name: u64::from(world.me.0) + 1 }
+    }
+
+    /// The locks of an array have their queues' ends on different PEs.
+    fn tail(&self) -> Word {
+        let home = self.place.offset / size_of::<u64>() % self.world.size as usize;
+        Word::new(Pe(home as u32), self.place, Width::Four)
+    }
+
+    fn link(&self, name: u64) -> Word {
+        if name > self.world.size.into() {
+            crate::fault::fatal!("a lock was not 0 on every PE before its first use, or has been overwritten");
+        }
+        Word::new(Pe(name as u32 - 1), self.place.add(size_of::<u32>()), Width::Four)
+    }
+
+    /// Waits until this PE's link has any of `bits`, and returns those.
+    fn await_link(&self, bits: u64) -> u64 {
+        let read = || self.world.fetch(self.link(self.name), Change::Nothing) & bits;
+        Waiter::for_peers(self.world).until(|| read() != 0);
+        read()
+    }
+
+    pub fn set(&self) {
+        let ahead = self.world.fetch(self.tail(), Change::Set(self.name));
+        if ahead != 0 {
+            self.world.update(&UNWATCHED, self.link(ahead), Change::Or(self.name));
+            self.await_link(GRANTED);
+        }
+    }
+
+    /// Takes the lock if it is free.
+    pub fn try_set(&self) -> bool {
+        self.world.fetch(self.tail(), Change::Replace { expected: 0, value: self.name }) == 0
+    }
+
+    pub fn clear(&self) {
+        let world = self.world;
+        world.quiet();
+        let has_follower = world.fetch(self.link(self.name), Change::Nothing) & !GRANTED != 0;
+        let last = (!has_follower).then(|| world.fetch(self.tail(), Change::Replace { expected: self.name, value: 0 }));
+        if last == Some(0) {
+            crate::fault::fatal!("shmem_clear_lock was given a lock that is not set");
+        }
+        let follower = (last != Some(self.name)).then(|| self.await_link(!GRANTED));
+        world.update(&UNWATCHED, self.link(self.name), Change::Set(0));
+        if let Some(follower) = follower {
+            world.update(&UNWATCHED, self.link(follower), Change::Or(GRANTED));
+        }
+    }
+}
