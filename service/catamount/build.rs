@@ -22,9 +22,10 @@ const IMAGES: [(&str, &str, &str); 2] =
 const IMAGE_FLAGS: [&str; 2] = ["-Crelocation-model=static", "-Ccode-model=kernel"];
 
 /// The libraries, each after those that it needs: package, file, and whether it links to Portals.
-const LIBRARIES: [(&str, &str, bool); 3] = [
+const LIBRARIES: [(&str, &str, bool); 4] = [
     ("portals", "libportals.so", false),
     ("fabric", "libcatamount-fi.so", true),
+    ("shmem", "libshmem.so", true),
     ("smartmap", "libsmartmap.so", false),
 ];
 

@@ -23,9 +23,10 @@ pub const QK: machine::Image = machine::Image { kernel: built!("qk.elf"), pct: b
 pub const SMARTMAP: &str = "libsmartmap.so";
 
 /// The libraries that ranks load, by name.
-pub static LIBRARIES: [(&str, &[u8]); 3] = [
+pub static LIBRARIES: [(&str, &[u8]); 4] = [
     ("libportals.so", built!("libportals.so")),
     ("libcatamount-fi.so", built!("libcatamount-fi.so")),
+    ("libshmem.so", built!("libshmem.so")),
     (SMARTMAP, built!("libsmartmap.so")),
 ];
 
