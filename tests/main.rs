@@ -22,6 +22,7 @@ mod placement;
 mod portals;
 mod portals_linux;
 mod runtime;
+mod shmem;
 mod smartmap;
 mod streams;
 mod surroundings;

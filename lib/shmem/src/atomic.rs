@@ -26,7 +26,10 @@ pub enum Change {
     Or(u64),
     Xor(u64),
     /// Set it if it is what is expected.
-    Replace { expected: u64, value: u64 },
+    Replace {
+        expected: u64,
+        value: u64,
+    },
 }
 
 /// An aligned word of symmetric memory on some PE.
@@ -105,7 +108,9 @@ impl World {
         // SAFETY: it is a `Word`, and there is no buffer.
         unsafe {
             match (self.memory.direct(pe, place), change, width) {
-                (Some(at), Change::Set(value), Width::Four) => AtomicU32::from_ptr(at.cast()).store(value as u32, Release),
+                (Some(at), Change::Set(value), Width::Four) => {
+                    AtomicU32::from_ptr(at.cast()).store(value as u32, Release)
+                }
                 (Some(at), Change::Set(value), Width::Eight) => AtomicU64::from_ptr(at.cast()).store(value, Release),
                 (Some(at), ..) => _ = apply(at, width, change),
                 (None, ..) => self.admission().atomic(pending, pe, place, width, change, std::ptr::null_mut()),

@@ -20,7 +20,8 @@ struct Context {
     team: AtomicUsize,
 }
 
-static TABLE: [Context; CONTEXTS] = [const { Context { pending: Pending::new(), team: AtomicUsize::new(0) } }; CONTEXTS];
+static TABLE: [Context; CONTEXTS] =
+    [const { Context { pending: Pending::new(), team: AtomicUsize::new(0) } }; CONTEXTS];
 
 /// A `shmem_ctx_t`: an index in the table, plus one.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -95,13 +95,15 @@ pub fn resume(world: &World) {
 impl Vigil {
     /// Ends the job if every PE that has not left has stayed in one wait, and looked again, since all were seen waiting.
     fn watch(&mut self, world: &World) {
-        let how = if self.way == Way::Finalize { "called shmem_finalize" } else { "exited without calling shmem_finalize" };
+        let how =
+            if self.way == Way::Finalize { "called shmem_finalize" } else { "exited without calling shmem_finalize" };
         if self.way == Way::Desertion && self.since.get_or_insert_with(Instant::now).elapsed() >= GRACE {
             fatal!("this PE {how}, and {} seconds later others have not finished", GRACE.as_secs());
         }
         let now = self.census(world).unwrap_or_default();
         let pairs = || self.stalled.iter().zip(&now);
-        let is_same_wait = |(before, now): (&(Pe, u64), &(Pe, u64))| before.0 == now.0 && (before.1 ^ now.1) >> TICK_BITS == 0;
+        let is_same_wait =
+            |(before, now): (&(Pe, u64), &(Pe, u64))| before.0 == now.0 && (before.1 ^ now.1) >> TICK_BITS == 0;
         if now.is_empty() || now.len() != self.stalled.len() || !pairs().all(is_same_wait) {
             self.stalled = now;
         } else if pairs().all(|(before, now)| now.1 >= before.1 + 2) {

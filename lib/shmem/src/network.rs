@@ -116,7 +116,8 @@ impl Network {
 
     /// Takes a place for one more operation, if there is one.
     pub fn admit(&self) -> Option<Admission<'_>> {
-        let count = self.under_way.0.fetch_update(Relaxed, Relaxed, |count| (count < MOST_UNDER_WAY).then_some(count + 1));
+        let count =
+            self.under_way.0.fetch_update(Relaxed, Relaxed, |count| (count < MOST_UNDER_WAY).then_some(count + 1));
         count.ok().map(|_| Admission(self))
     }
 
@@ -211,18 +212,23 @@ impl Admission<'_> {
         };
         // The second word takes a former value that nobody wants.
         let words = [value.to_le_bytes(); 2];
-        let Request { memory, target, portal, offset, copy, ticket } = self.request(pending, pe, at, words.as_flattened());
+        let Request { memory, target, portal, offset, copy, ticket } =
+            self.request(pending, pe, at, words.as_flattened());
         let (len, kind) = (width as ptl_size_t, if width == Width::Four { PTL_UINT32_T } else { PTL_UINT64_T });
         let to = if former.is_null() { copy + size_of::<u64>() as ptl_size_t } else { former as ptl_size_t };
         let operand = (&raw const expected).cast();
         // SAFETY: the caller's promise. The operand is read before the call returns.
         unsafe {
             if matches!(operation, PTL_SWAP | PTL_CSWAP) {
-                call!(PtlSwap(memory, to, memory, copy, len, target, portal, 0, offset, ticket, 0, operand, operation, kind));
+                call!(PtlSwap(
+                    memory, to, memory, copy, len, target, portal, 0, offset, ticket, 0, operand, operation, kind
+                ));
             } else if former.is_null() {
                 call!(PtlAtomic(memory, copy, len, PTL_ACK_REQ, target, portal, 0, offset, ticket, 0, operation, kind));
             } else {
-                call!(PtlFetchAtomic(memory, to, memory, copy, len, target, portal, 0, offset, ticket, 0, operation, kind));
+                call!(PtlFetchAtomic(
+                    memory, to, memory, copy, len, target, portal, 0, offset, ticket, 0, operation, kind
+                ));
             }
         }
     }

@@ -182,7 +182,8 @@ impl World {
                     let part = Strides { count: each.min(count - first), ..strides };
                     self.get(pe, from.add(first * remote), piece.as_mut_ptr(), (part.count - 1) * remote + size);
                     let to = to.wrapping_add(first.wrapping_mul(local));
-                    part.offsets().for_each(|(here, there)| copy(to.wrapping_add(here), piece.as_ptr().add(there), size));
+                    part.offsets()
+                        .for_each(|(here, there)| copy(to.wrapping_add(here), piece.as_ptr().add(there), size));
                 }
             }
         }

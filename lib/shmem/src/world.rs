@@ -193,7 +193,9 @@ impl World {
         if settings::is_set("DEBUG") {
             let (seen, limit) = (self.memory.seen().len(), Size(limit as usize));
             let far = self.size as usize - seen;
-            fault::say(format_args!("it sees {seen} PEs' memory and reaches {far} by Portals; its heap may hold {limit}"));
+            fault::say(format_args!(
+                "it sees {seen} PEs' memory and reaches {far} by Portals; its heap may hold {limit}"
+            ));
         }
     }
 
@@ -216,7 +218,9 @@ impl World {
 fn absent() -> ! {
     match World::made() {
         Some(_) => fatal!("an OpenSHMEM routine was called after shmem_finalize"),
-        None if DISOWNED.load(Relaxed) => fatal!("an OpenSHMEM routine was called in the child of a fork, which is no PE"),
+        None if DISOWNED.load(Relaxed) => {
+            fatal!("an OpenSHMEM routine was called in the child of a fork, which is no PE")
+        }
         None => fatal!("an OpenSHMEM routine was called before shmem_init or start_pes"),
     }
 }

@@ -51,7 +51,14 @@ macro_rules! integers {
 integers!(i32 => u32, u32 => u32, i64 => u64, u64 => u64);
 
 #[inline(always)]
-fn aim(world: &World, context: Handle, at: *const u8, width: Width, change: Change, pe: c_int) -> (&'static Pending, Word) {
+fn aim(
+    world: &World,
+    context: Handle,
+    at: *const u8,
+    width: Width,
+    change: Change,
+    pe: c_int,
+) -> (&'static Pending, Word) {
     let (pending, pe) = context.aim(world, pe);
     let place = match change {
         Change::Nothing => world.memory.source(at, width as usize, ROLE),

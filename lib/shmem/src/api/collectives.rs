@@ -48,7 +48,14 @@ extern "C" fn alltoall<T>(team: Handle, dest: *mut u8, source: *const u8, count:
     alltoalls::<T>(team, dest, source, 1, 1, count)
 }
 
-extern "C" fn alltoalls<T>(team: Handle, dest: *mut u8, source: *const u8, dst: isize, sst: isize, count: usize) -> c_int {
+extern "C" fn alltoalls<T>(
+    team: Handle,
+    dest: *mut u8,
+    source: *const u8,
+    dst: isize,
+    sst: isize,
+    count: usize,
+) -> c_int {
     over(team, |group| group.all_to_all(dest, source, [dst, sst], count, size_of::<T>()))
 }
 
@@ -57,7 +64,12 @@ fn reduce_as<T: Reducible>(group: Group, dest: *mut u8, source: *const u8, count
     group.reduce(dest, source, bytes::<T>(count), T::kernel(operation).expect("only reductions that exist have names"));
 }
 
-extern "C" fn reduce<T: Reducible, R: Reduction>(team: Handle, dest: *mut u8, source: *const u8, count: usize) -> c_int {
+extern "C" fn reduce<T: Reducible, R: Reduction>(
+    team: Handle,
+    dest: *mut u8,
+    source: *const u8,
+    count: usize,
+) -> c_int {
     over(team, |group| reduce_as::<T>(group, dest, source, count, R::OPERATION))
 }
 

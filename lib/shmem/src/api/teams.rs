@@ -62,7 +62,8 @@ extern "C" fn split_strided(
     mask: c_long,
     team: &mut Handle,
 ) -> c_int {
-    let made = valid(parent).and_then(|parent| split(parent, Some(parent.members.part(start, stride, size)?), config, mask).ok());
+    let made = valid(parent)
+        .and_then(|parent| split(parent, Some(parent.members.part(start, stride, size)?), config, mask).ok());
     *team = made.unwrap_or(Handle::INVALID);
     made.map_or(FAILED, |_| OK)
 }

@@ -52,7 +52,9 @@ pub struct Complex<T>(T, T);
 impl<T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T>> Reducible for Complex<T> {
     fn kernel(operation: Operation) -> Option<Kernel> {
         match operation {
-            Operation::Product => elementwise!(Self, |a: Self, b: Self| Self(a.0 * b.0 - a.1 * b.1, a.0 * b.1 + a.1 * b.0)),
+            Operation::Product => {
+                elementwise!(Self, |a: Self, b: Self| Self(a.0 * b.0 - a.1 * b.1, a.0 * b.1 + a.1 * b.0))
+            }
             _ => operation.kernel(Element::Complex, size_of::<Self>()),
         }
     }

@@ -79,7 +79,8 @@ impl Group<'_> {
         self.sync();
         world.completely(|pending| {
             // SAFETY: likewise.
-            self.in_turn().for_each(|(index, pe)| unsafe { world.start_get(pending, pe, from, dest.add(index * len), len) });
+            self.in_turn()
+                .for_each(|(index, pe)| unsafe { world.start_get(pending, pe, from, dest.add(index * len), len) });
         });
         self.sync();
     }
@@ -104,7 +105,11 @@ impl Group<'_> {
             }
         });
         if let Some(&longest @ 1..) = lens.iter().max() {
-            world.memory.target(dest, lens.iter().fold(0, |sum, &len| len.saturating_add(sum)), "the destination of a collect");
+            world.memory.target(
+                dest,
+                lens.iter().fold(0, |sum, &len| len.saturating_add(sum)),
+                "the destination of a collect",
+            );
             let from = world.memory.source(source, longest, "the source of a collect");
             let starts: Vec<_> = lens.iter().scan(0, |sum, len| Some(std::mem::replace(sum, *sum + len))).collect();
             world.completely(|pending| {

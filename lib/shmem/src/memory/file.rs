@@ -90,7 +90,8 @@ impl NodeFile {
                 || unsafe { self.transfer(libc::SYS_pwrite64, start, len, offset + (start - variables.start)) }
         };
         // SAFETY: by then the file holds what the pages do.
-        let replace = || variables.clone().step_by(PIECE).all(save) && unsafe { self.map(variables, READ_WRITE, offset) };
+        let replace =
+            || variables.clone().step_by(PIECE).all(save) && unsafe { self.map(variables, READ_WRITE, offset) };
         let is_moved = while_frozen(variables, replace);
         if is_moved && large_pages && variables.len() <= MOST_IN_LARGE_PAGES {
             // SAFETY: they are the program's variables.

@@ -53,7 +53,9 @@ pub fn register() {
 }
 
 extern "C" fn before() {
-    let Some((memory, file)) = World::made().and_then(|world| Some((&world.memory, world.memory.file?))) else { return };
+    let Some((memory, file)) = World::made().and_then(|world| Some((&world.memory, world.memory.file?))) else {
+        return;
+    };
     // SAFETY: all zeros is a valid set, and the calls write only the two sets.
     let mask = unsafe {
         let (mut all, mut former) = std::mem::zeroed();

@@ -161,7 +161,9 @@ impl World {
         let start = (block as usize).wrapping_sub(self.memory.heap);
         match locked(&self.blocks).live.get(&start) {
             Some(&end) => start..end,
-            None => fatal!("address {block:p} is not a symmetric block: it is not from shmem_malloc, or has been freed"),
+            None => {
+                fatal!("address {block:p} is not a symmetric block: it is not from shmem_malloc, or has been freed")
+            }
         }
     }
 

@@ -104,7 +104,8 @@ impl Memory {
                     file.adopt(run, globals + (run.start - self.globals), self.host.wants_large_pages())
                 };
                 // SAFETY: the heap has not been used.
-                if !unsafe { file.map(&heap, libc::PROT_NONE, file.heap) } || !self.program.variables.iter().all(adopt) {
+                if !unsafe { file.map(&heap, libc::PROT_NONE, file.heap) } || !self.program.variables.iter().all(adopt)
+                {
                     fatal!("cannot share memory with the node's PEs: {}", std::io::Error::last_os_error());
                 }
                 pages::advise(&heap, libc::MADV_DONTDUMP);
@@ -257,6 +258,7 @@ fn library_at(address: usize) -> Option<String> {
     // SAFETY: all zeros is a valid `Dl_info`, in which a call that succeeds puts a file's name.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address as *const _, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into())
+        (libc::dladdr(address as *const _, &mut info) != 0)
+            .then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into())
     }
 }

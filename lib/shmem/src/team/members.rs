@@ -41,7 +41,11 @@ impl Members {
         let stride = if size == 1 { 1 } else { i64::from(stride) };
         let last = c_int::try_from(i64::from(start) + stride * (i64::from(size) - 1)).ok()?;
         let first = self.get(last).and(self.get(start)).filter(|_| size > 0 && stride != 0)?;
-        Some(Self { start: first.0.into(), stride: if size == 1 { 1 } else { stride * self.stride }, size: size as u32 })
+        Some(Self {
+            start: first.0.into(),
+            stride: if size == 1 { 1 } else { stride * self.stride },
+            size: size as u32,
+        })
     }
 
     /// The index of the first member on each node that has any.

@@ -187,7 +187,8 @@ pub struct Teams {
 impl Teams {
     /// The predefined teams of PE `me`, which sees the memory of the PEs `seen`.
     pub fn new(map: &RankMap, me: Pe, seen: Range<u32>) -> Self {
-        let teams = Self { table: [const { AtomicPtr::new(null_mut()) }; SLOTS], free: Mutex::new(Slots::MAX << PREDEFINED) };
+        let teams =
+            Self { table: [const { AtomicPtr::new(null_mut()) }; SLOTS], free: Mutex::new(Slots::MAX << PREDEFINED) };
         let predefined: [_; PREDEFINED] = [0..map.size(), seen, 0..map.size()];
         for (slot, pes) in predefined.into_iter().enumerate() {
             teams.install(Team::new(map, Members::run(pes.start, pes.len() as u32), me.0 - pes.start, slot, 0));

@@ -38,7 +38,10 @@ pub fn plan(size: u32, me: u32, firsts: Vec<u32>) -> (Vec<Step>, u32) {
         steps.extend(extra.map(|_| Step::Merge { line: SPARE, theirs_first: false }));
         for round in 0..rounds {
             let (partner, line) = (group ^ (1 << round), 1 + height + round);
-            steps.extend([Step::Send { to: leaders[partner], line }, Step::Merge { line, theirs_first: partner < group }]);
+            steps.extend([
+                Step::Send { to: leaders[partner], line },
+                Step::Merge { line, theirs_first: partner < group },
+            ]);
         }
         steps.extend(extra.map(|&to| Step::Send { to, line: SPARE }));
     }
@@ -79,7 +82,9 @@ mod tests {
 
     #[test]
     fn every_member_gets_every_value_once_and_in_the_same_order() {
-        for (size, each, lead) in (1..=23).flat_map(|size| [(1, 1), (2, 2), (3, 1), (7, 5), (9, 64)].map(|n| (size, n.0, n.1))) {
+        for (size, each, lead) in
+            (1..=23).flat_map(|size| [(1, 1), (2, 2), (3, 1), (7, 5), (9, 64)].map(|n| (size, n.0, n.1)))
+        {
             let firsts: Vec<u32> = [0].into_iter().chain((lead..size).step_by(each)).collect();
             let mut values = simulate(size, &firsts);
             assert!(values.iter().all(|value| *value == values[0]), "{size} members, {firsts:?}");
