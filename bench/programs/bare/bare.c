@@ -91,6 +91,8 @@ void bare_allreduce(double *restrict out, double *restrict in, int count) {
 
 void *bare_allocate(size_t bytes) { return (heap += bytes) - bytes; }
 
+void *bare_peers(void *mine) { return (char *)mine + (bare_rank ? -SHARE : SHARE); }
+
 double bare_time(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -2,7 +2,7 @@
 // They take only the arguments that timing.c varies: doubles, sums, one communicator and two ranks.
 #include <stdlib.h>
 
-void bare_start(void), bare_finish(void), bare_barrier(void), *bare_allocate(size_t bytes);
+void bare_start(void), bare_finish(void), bare_barrier(void), *bare_allocate(size_t bytes), *bare_peers(void *mine);
 void bare_allreduce(double *out, double *in, int count), bare_alltoall(double *out, double *in, int count);
 void bare_transfer(double *buffer, int count, int root);
 double bare_time(void);
