@@ -97,7 +97,9 @@ fn the_headers_declare_what_the_library_has() {
 
 #[test]
 fn cxx_and_fortran_have_it_too() {
-    for source in [program("objects.cc", &["-pedantic"]), program("bindings.f90", &["-fcray-pointer"])] {
+    for source in
+        [program("objects.cc", &["-pedantic"]), program("bindings.f90", &["-fcray-pointer", "-Wno-unused-parameter"])]
+    {
         assert_ok(&Yod::new("-os linux -sz 3 -VN2").arg(source).run(), 3);
     }
 }

@@ -35,7 +35,7 @@
         static T mine, all;                                                                                           \
         mine = (T)(1 | 2 << me);                                                                                      \
         CHECK(shmem_and_reduce(WORLD, &all, &mine, 1) == 0 && all == 1);                                              \
-        CHECK(pshmem##N##_or_reduce(WORLD, &all, &mine, 1) == 0 && all == (2 << size) - 1);                           \
+        CHECK(pshmem##N##_or_reduce(WORLD, &all, &mine, 1) == 0 && all == (T)((2 << size) - 1));                      \
         CHECK(shmem_xor_reduce(WORLD, &all, &mine, 1) == 0 && all == (T)((2 << size) - 2 + size % 2));                \
     }
 

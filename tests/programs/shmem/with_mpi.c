@@ -6,7 +6,7 @@ enum { COUNT = 50000 };
 static long sent[COUNT], flag;
 
 int main(int argc, char **argv) {
-    int mpi_first = argc > 1, rank;
+    int mpi_first = argc > 1 && !strcmp(argv[1], "mpi-first"), rank;
     if (mpi_first) MPI_Init(NULL, NULL), shmem_init();
     else shmem_init(), MPI_Init(NULL, NULL);
     find_neighbours();
