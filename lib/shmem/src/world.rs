@@ -148,7 +148,8 @@ impl World {
         if !memory.back(0..(CONTROL_BYTES + promised).next_multiple_of(CONTROL_BYTES)) {
             does_not_fit(chosen, "what is left of this PE's memory");
         }
-        if node.len() > 1 {
+        // The barrier is the whole job's, so a PE that is alone on its node takes part if any is not.
+        if map.node_count() < size {
             launcher::put(&key(me.0), offer.as_deref().unwrap_or("private"));
             meet();
             memory.accept(Pe(node.start), node.clone().map(|pe| launcher::get(&key(pe))));

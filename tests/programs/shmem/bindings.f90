@@ -31,7 +31,8 @@ program bindings
   call shmem_clear_lock(lock)
   call shmem_barrier(0, 0, size, sync)
   if (any(nint(reals) /= [1, 2, 3] * (left + 1)) .or. any(ints /= [left, 0, 0, 7, 0, 0])) stop 3
-  if (shmem_int8_cswap(word, 0_8, 2_8**40, right) /= 0 .or. nint(2 * shmem_real4_swap(single, 2.0, right)) /= 3) stop 4
+  if (shmem_int8_cswap(word, 0_8, 2_8**40, right) /= 0) stop 4
+  if (nint(2 * shmem_real4_swap(single, 2.0, right)) /= 3) stop 4
   call shmem_int8_wait_until(word, shmem_cmp_ge, 2_8**40)
 
   call shmem_real8_sum_to_all(sums, reals, 3, 0, 0, size, work, sync)
