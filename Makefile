@@ -35,7 +35,7 @@ lint:
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
 	$(CARGO) clippy --locked --package qk --package pct-qk --features image -- --deny warnings
 	mpicc.openmpi -fsyntax-only -Wall -Wextra -Werror -Ilib/portals/include bench/programs/*.c
-	cc -fsyntax-only -Wall -Wextra -Werror bench/programs/bare/*.c
+	cc -fsyntax-only -Wall -Wextra -Werror -Ilib/shmem/include bench/programs/bare/*.c bench/programs/shmem/*.c
 	shellcheck .ci/run scripts/* bench/programs/*.sh
 
 # `make bench ONLY="kernel launch"` runs some of them.

@@ -12,6 +12,7 @@ mod loopback;
 mod matching;
 mod measure;
 mod science;
+mod shmem;
 mod standing;
 mod transfers;
 
@@ -29,6 +30,7 @@ const BENCHMARKS: [(&str, fn()); 14] = [
     ("standing", standing::run),
     ("collectives", collectives::run),
     ("loopback", loopback::run),
+    ("shmem", shmem::run),
     ("lammps", applications::lammps),
     ("gromacs", applications::gromacs),
     ("hpcc", applications::hpcc),

@@ -37,11 +37,11 @@ pub fn run() {
     for ((name, &ours), &bare) in names.iter().zip(ours).zip(bare) {
         show(&format!("{name}: time over bare"), ours / bare, Target::AtMost(1.5), &detail(ours, bare));
     }
-    let [put, copy] = ["put", "memcpy"].map(|operation| {
-        ours[names.iter().position(|name| *name == format!("{operation} {} B", 1 << 20)).unwrap()]
-    });
+    let [put, copy] = ["put", "memcpy"]
+        .map(|operation| ours[names.iter().position(|name| *name == format!("{operation} {} B", 1 << 20)).unwrap()]);
     show("put of 1 MiB: speed over memcpy's", copy / put, Target::AtLeast(0.9), &detail(put, copy));
-    for ((name, &ours), &peer) in names.iter().zip(ours).zip(peer).filter(|((name, _), _)| !name.starts_with("memcpy")) {
+    for ((name, &ours), &peer) in names.iter().zip(ours).zip(peer).filter(|((name, _), _)| !name.starts_with("memcpy"))
+    {
         show(&format!("{name}: speed-up over Open MPI"), peer / ours, Target::AtLeast(1.0), &detail(ours, peer));
     }
 }
