@@ -18,7 +18,7 @@ mod transfers;
 
 use std::process::ExitCode;
 
-const BENCHMARKS: [(&str, fn()); 14] = [
+const BENCHMARKS: [(&str, fn()); 15] = [
     ("kernel", kernel::run),
     ("transfers", transfers::run),
     ("matching", matching::run),
