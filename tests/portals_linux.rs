@@ -1,6 +1,7 @@
 //! What is special about Portals on Linux nodes, where it runs in the ranks' own processes.
 
 use crate::support::kit::portals_program;
+use crate::support::machine::Machine;
 use crate::support::{Mpi, Running, Yod, c, mpi, processes, wait_until};
 use rustix::process::{Pid, Signal};
 use std::fs;
@@ -54,6 +55,13 @@ fn a_programs_own_faults_reach_its_handler_or_end_it() {
 }
 
 #[test]
+fn accelerated_mode_polls_on_the_spare_core() {
+    let job = part("poller", "-sz 1 -portals accelerated").run();
+    let has_core = job.assert_success().report()["crowded"] == false;
+    assert_eq!(job.stdout, if has_core { "apart\nok\n" } else { "shared\nok\n" });
+}
+
+#[test]
 fn a_rank_may_run_one_program_after_another() {
     let job = Yod::new("-os linux -sz 3 -VN2 sh -c").arg(r#""$0" order && "$0" order"#).arg(program());
     assert_eq!(job.env("PORTALS_ROUNDS", "1").run().assert_success().sorted_lines(), ["ok"; 6]);
@@ -100,6 +108,16 @@ fn jobs_run_side_by_side_on_loopback_and_a_killed_one_leaves_nothing() {
     wait_until("their sockets have gone", || !udp_sockets().iter().any(|socket| sockets.contains(socket)));
     fs::write(other.path("stop"), "").unwrap();
     assert_eq!(other.finish().assert_success().stdout.matches("ok\n").count(), 3);
+}
+
+#[test]
+fn jobs_follow_each_other_on_a_standing_machine() {
+    let machine = Machine::boot("-os linux -nodes 2x3");
+    let run = |size, part| machine.yod(size).arg(program()).arg(part).env("PORTALS_ROUNDS", "1").run();
+    assert_eq!(run("-sz 5", "deaths").assert_success().stdout, "ok\n");
+    assert_eq!(run("-sz 6", "order").assert_success().sorted_lines(), ["ok"; 6]);
+    let holds_sockets = |&node: &Pid| !udp_sockets_of(node).is_empty();
+    wait_until("the nodes have closed the job's sockets", || !machine.node_processes().iter().any(holds_sockets));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 /* What is special about Portals on Linux nodes, where it runs in the rank's own process. The argument names a part. */
 #define _GNU_SOURCE
 #include <catamount/cnos_mpi_os.h>
+#include <glob.h>
 #include <portals4.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -209,6 +211,21 @@ static void crash(void) {
     *hole = 1;
 }
 
+/* Waits until the process has one more thread, which has used some time on a processor that is not the rank's. */
+static void poller(void) {
+    cpu_set_t ours, its;
+    glob_t threads;
+    expose(NULL, 0, 0);
+    EXPECT(glob("/proc/self/task/*", 0, NULL, &threads), 0);
+    EXPECT(threads.gl_pathc, 2);
+    pid_t other = atoi(strrchr(threads.gl_pathv[0], '/') + 1) + atoi(strrchr(threads.gl_pathv[1], '/') + 1) - getpid();
+    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 50;)
+        usleep(20000);
+    EXPECT(sched_getaffinity(0, sizeof ours, &ours) | sched_getaffinity(other, sizeof its, &its), 0);
+    CPU_AND(&ours, &ours, &its);
+    puts(CPU_COUNT(&its) == 1 && CPU_COUNT(&ours) == 0 ? "apart" : "shared");
+}
+
 /* Passes a word round the ranks until a file called "stop" appears. */
 static void ring(void) {
     static unsigned landed;
@@ -231,7 +248,8 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } parts[] = {PART(order), PART(flood), PART(deaths), PART(copies), PART(faults), PART(crash), PART(ring)};
+    } parts[] = {PART(order), PART(flood), PART(deaths), PART(copies), PART(faults), PART(crash),
+                 PART(poller), PART(ring)};
     rank = cnos_get_rank(), size = cnos_get_size();
     srand(getpid());
     for (size_t index = 0; argc == 2 && index < sizeof parts / sizeof *parts; index++)

@@ -206,10 +206,10 @@ impl Sockets {
         while let Ok(local) = retry_on_intr(&mut next)
             && let Some(socket) = self.each.get(local as usize)
         {
-            let mut start = Key::OBITUARY;
-            if let Ok((_, _, Some(from))) = recvfrom(socket, &mut start, RecvFlags::DONTWAIT)
+            let mut start = [0; Key::OBITUARY + 1];
+            if let Ok((len, _, Some(from))) = recvfrom(socket, &mut start, RecvFlags::DONTWAIT)
                 && let Ok(from) = SocketAddrV4::try_from(from)
-                && start != Key::OBITUARY
+                && len > Key::OBITUARY
                 && self.addresses.include(from, self.size)
             {
                 _ = sendto(socket, &self.key.obituary(Rank(self.first.0 + local)), SendFlags::DONTWAIT, &from);

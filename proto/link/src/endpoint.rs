@@ -70,6 +70,11 @@ impl Link {
         self.schedule(host, host.now());
     }
 
+    /// Sends what the host has [postponed](Host::postpones) for `peer`.
+    pub fn push(&self, host: &impl Host, peer: Nid) {
+        self.table.find(peer).inspect(|slot| self.pump(host, slot));
+    }
+
     /// The traffic since the last call. The link sees none of the local kind.
     pub fn take_traffic(&self) -> Traffic {
         self.counters.take()
@@ -77,6 +82,9 @@ impl Link {
 
     /// Sends all that the connection in `slot` may send now.
     pub(crate) fn pump(&self, host: &impl Host, slot: &Slot) {
+        if slot.peer().is_some_and(|peer| host.postpones(peer)) {
+            return;
+        }
         let now = host.now();
         while let Some(next) = slot.with(|found| found.depart(&self.config, now).ok_or_else(|| found.deadline())) {
             let (header, data) = match next {

@@ -24,6 +24,12 @@ pub trait Host {
     /// tries again shortly.
     fn transmit(&self, to: Nid, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), Full>;
 
+    /// Whether whatever there is to send to `peer` should wait, to share packets with what is about to follow. A host
+    /// that says so owes the link a [`push`](crate::Link::push).
+    fn postpones(&self, _peer: Nid) -> bool {
+        false
+    }
+
     /// Takes a piece of a message. Refusing it holds back that channel of that peer, and nothing else, until
     /// [`resume`](crate::Link::resume); the same piece then comes again.
     fn deliver(&self, fragment: Fragment<'_>) -> Result<(), Full>;

@@ -31,6 +31,11 @@ impl Slot {
         self.connection.lock().as_mut().map(action)
     }
 
+    /// Who had it a moment ago.
+    pub fn peer(&self) -> Option<Nid> {
+        Some(self.peer.load(Relaxed)).filter(|&peer| peer != VACANT).map(Nid)
+    }
+
     fn is_vacant(&self) -> bool {
         self.peer.load(Relaxed) == VACANT
     }

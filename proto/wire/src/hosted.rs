@@ -76,8 +76,8 @@ impl Addresses {
 pub struct Key(pub [u8; 16]);
 
 impl Key {
-    /// How an obituary begins. Any other datagram begins with the length of its first packet.
-    pub const OBITUARY: [u8; 2] = [0; 2];
+    /// The length of an obituary. The link's datagrams are longer.
+    pub const OBITUARY: usize = size_of::<u32>() + size_of::<u64>();
 
     /// The key of the job with `token`, which tells nothing of the machine's.
     pub fn of_job(machine: &[u8; 16], token: u64) -> Self {
@@ -87,12 +87,12 @@ impl Key {
     /// The datagram with which a PCT answers for `rank` once that has ended. It stays true, so a replay does no harm.
     pub fn obituary(&self, rank: Rank) -> Vec<u8> {
         let rank = rank.0.to_le_bytes();
-        [&Self::OBITUARY[..], &rank, &SipHasher24::new_with_key(&self.0).hash(&rank).to_le_bytes()].concat()
+        [&rank[..], &SipHasher24::new_with_key(&self.0).hash(&rank).to_le_bytes()].concat()
     }
 
     /// The rank whose obituary `datagram` is.
     pub fn deceased(&self, datagram: &[u8]) -> Option<Rank> {
-        let rank = Rank(u32::from_le_bytes(*datagram.strip_prefix(&Self::OBITUARY)?.first_chunk()?));
+        let rank = Rank(u32::from_le_bytes(*datagram.first_chunk().filter(|_| datagram.len() == Self::OBITUARY)?));
         (datagram == self.obituary(rank)).then_some(rank)
     }
 }

@@ -12,6 +12,7 @@ use crate::lock;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::thread::{CpuSet, futex, sched_setaffinity};
 use std::mem::MaybeUninit;
+use std::ops::RangeInclusive;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -23,10 +24,12 @@ use wire::hosted::{Progress, Seat};
 
 const STACK_BYTES: usize = 256 << 10;
 
-/// How often a helper that stands by looks. An operation may wait twice this for a program that has just left.
-const LOOK: Duration = Duration::from_millis(1);
+/// How often a helper that stands by looks. An operation may wait twice this for a program that has just left. Each
+/// look interrupts the program, so they get further apart: a part of the time for which it has been attentive.
+const LOOKS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_millis(4);
+const LOOK_PART: u32 = 16;
 
-/// The polls in that time that show a program to be attentive.
+/// The polls between two looks that show a program to be attentive.
 const ATTENTIVE: u64 = 8;
 
 /// The shortest time slice that Linux grants.
@@ -97,6 +100,8 @@ struct Duty {
 pub struct Helpers {
     doors: Vec<Door>,
     first: OnceLock<Thread>,
+    /// Before any deadline.
+    epoch: Instant,
     polls: AtomicU64,
     /// Ends the first one's standing by.
     summoned: AtomicBool,
@@ -111,7 +116,7 @@ impl Helpers {
         let socket = socket.map(|socket| knocker().map(|knocker| Door::Socket { socket, knocker })).transpose()?;
         let doors = socket.into_iter().chain((file.ranks() > 1).then_some(Door::Ring(file))).collect();
         let (first, polls, summoned, on_duty, duty) = Default::default();
-        Ok(Self { doors, first, polls, summoned, on_duty, duty })
+        Ok(Self { doors, first, epoch: Instant::now(), polls, summoned, on_duty, duty })
     }
 
     pub fn start(station: &'static Station, progress: Progress) -> io::Result<()> {
@@ -170,7 +175,8 @@ impl Helpers {
             drop(state);
             second.iter().for_each(Thread::unpark);
             self.serve(station, door, true);
-            while self.sees_polls() {}
+            let since = Instant::now();
+            while self.sees_polls((since.elapsed() / LOOK_PART).clamp(*LOOKS.start(), *LOOKS.end())) {}
         }
     }
 
@@ -182,10 +188,10 @@ impl Helpers {
         }
     }
 
-    /// Stands by for a while, and returns whether the program has been attentive.
-    fn sees_polls(&self) -> bool {
+    /// Stands by for `time`, and returns whether the program has been attentive.
+    fn sees_polls(&self, time: Duration) -> bool {
         let enough = self.polls.load(Relaxed) + ATTENTIVE;
-        thread::park_timeout(LOOK);
+        thread::park_timeout(time);
         !self.summoned.load(SeqCst) && self.polls.load(Relaxed) >= enough
     }
 
@@ -199,7 +205,7 @@ impl Helpers {
             door.listen();
             if keeps_time {
                 // It is awake, so no deadline needs a knock.
-                lock(&self.duty).alarm = Some(Instant::now() - LOOK);
+                lock(&self.duty).alarm = Some(self.epoch);
             }
             if station.turn(&mut state, Mover::Other) {
                 continue;

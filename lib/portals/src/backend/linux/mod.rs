@@ -12,6 +12,7 @@ mod network;
 mod node_file;
 mod office;
 mod outlet;
+mod rapport;
 mod ring;
 mod station;
 

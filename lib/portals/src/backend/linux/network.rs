@@ -2,7 +2,8 @@
 
 use super::node_file::{self, Refusal};
 use super::office::Office;
-use super::outlet::{self, Outlet};
+use super::outlet::Outlet;
+use super::rapport::Rapport;
 use link::faults::{LinkFaults, Saboteur};
 use link::{Channel, Config, Fragment, Full, Link, Message, Nanos, PeerLost};
 use rustix::fs::FileType;
@@ -25,31 +26,10 @@ const SOCKET_BUFFER: usize = 4 << 20;
 /// The most that one peer may have under way. More would only push the payload out of the caches.
 const WINDOW: usize = 1 << 20;
 
+/// A program's polls look at the link's timers only once in this many, since that takes reading the clock.
+const POLLS_A_LOOK: u32 = 8;
+
 const NEVER: Nanos = Nanos::MAX;
-
-/// Decides whether an acknowledgement should wait for the program's own answer, which saves a system call at each
-/// end. That pays while the program keeps answering at once, and costs its peer dearly if it has gone off to compute.
-#[derive(Default)]
-struct Rapport {
-    /// The peer that was last acknowledged, and when.
-    last: Option<(Rank, Nanos)>,
-    /// Rises with each prompt answer. Acknowledgements wait while it is positive.
-    credit: i32,
-}
-
-impl Rapport {
-    /// How soon an answer must come.
-    const PROMPT: Nanos = 8_000;
-    /// The longest packets that are taken for acknowledgements.
-    const BRIEF: usize = 512;
-    /// The prompt answers that make up for a wait in vain: one that a poll ended, and one that a helper did.
-    const PENALTY: [i32; 2] = [16, 1024];
-
-    fn program_sent(&mut self, to: Rank, now: Nanos) {
-        let is_prompt = self.last.take().is_some_and(|(peer, at)| peer == to && now < at + Self::PROMPT);
-        self.credit = (self.credit + i32::from(is_prompt)).min(1);
-    }
-}
 
 /// Who is moving messages.
 #[derive(Clone, Copy, PartialEq)]
@@ -92,8 +72,7 @@ pub struct Network {
     inlet: Box<[u8]>,
     shared: Shared,
     rapport: Rapport,
-    /// When the acknowledgement that waits in the outlet must go.
-    held_until: Nanos,
+    polls: u32,
 }
 
 /// What the link's calls change.
@@ -103,8 +82,12 @@ struct Shared {
     now: Cell<Nanos>,
     tick_at: Cell<Nanos>,
     outlet: RefCell<Outlet>,
-    /// Whether the outlet has been given a message with data, which somebody must be waiting for.
+    /// The peers for which the link has been told to wait.
+    postponed: RefCell<Vec<Nid>>,
+    /// Whether any has been sent data meanwhile, which somebody must be waiting for.
     has_data: Cell<bool>,
+    /// How many datagrams have gone.
+    sent: Cell<u64>,
     /// The peers that we have had dealings with since either side's last goodbye.
     partners: RefCell<BTreeSet<Nid>>,
 }
@@ -136,18 +119,20 @@ impl Network {
             early_bytes: WINDOW.min(sockopt::socket_recv_buffer_size(socket)? / 2),
             patience: NEVER,
             checks_data: outlet.is_unsafe_for_data(),
-            ..Config::new(Nid(rank.0), setup.key.0, nonce, inlet.len() - outlet::PREFIX)
+            ..Config::new(Nid(rank.0), setup.key.0, nonce, inlet.len())
         });
         let shared = Shared {
             epoch: Instant::now(),
             now: Cell::new(0),
             tick_at: Cell::new(NEVER),
             outlet: RefCell::new(outlet),
+            postponed: RefCell::default(),
             has_data: Cell::new(false),
+            sent: Cell::new(0),
             partners: RefCell::default(),
         };
         let (socket, rapport) = (socket.as_fd(), Rapport::default());
-        Ok(Self { link, key: setup.key, socket, inlet, shared, rapport, held_until: NEVER })
+        Ok(Self { link, key: setup.key, socket, inlet, shared, rapport, polls: 0 })
     }
 
     pub fn socket(&self) -> BorrowedFd<'static> {
@@ -155,12 +140,19 @@ impl Network {
     }
 
     fn host<'a>(&'a self, office: &'a Office) -> Host<'a> {
-        Host { link: &self.link, shared: &self.shared, office }
+        Host { shared: &self.shared, office, postpones: true }
     }
 
     /// Takes in one datagram, and does what is due. Returns whether there was one.
-    pub fn receive(&mut self, office: &Office) -> bool {
+    pub fn receive(&mut self, office: &Office, mover: Mover) -> bool {
+        if mover == Mover::Poll && self.rapport.spares_poll() {
+            return false;
+        }
         let received = net::recv(self.socket, &mut self.inlet[..], RecvFlags::DONTWAIT);
+        self.polls = (self.polls + 1) % POLLS_A_LOOK;
+        if received.is_err() && mover == Mover::Poll && self.polls > 0 && !self.rapport.is_holding() {
+            return false;
+        }
         let (now, host) = (self.shared.read_clock(), self.host(office));
         if let Ok((len, _)) = received {
             let datagram = &self.inlet[..len];
@@ -169,55 +161,57 @@ impl Network {
                     self.link.forget(&host, Nid(peer));
                     link::Host::lost(&host, Nid(peer));
                 }
-                None => outlet::packets(datagram).for_each(|packet| self.link.receive(&host, packet)),
+                None => self.link.receive(&host, datagram),
             }
         }
         if self.shared.tick_at.get() <= now {
             self.shared.tick_at.set(NEVER);
             self.link.tick(&host);
         }
+        self.shared.outlet.borrow_mut().release(now);
         received.is_ok()
     }
 
     /// Gives the link what the engine has left for other nodes, and returns whether there was any.
     #[inline]
     pub fn send(&mut self, office: &Office, mover: Mover) -> bool {
-        let Some((to, parcel)) = office.far.take() else { return false };
-        let now = self.shared.read_clock();
-        if mover == Mover::Command {
-            self.rapport.program_sent(to, now);
-            self.held_until = NEVER;
+        let mut moved = false;
+        while let Some((Rank(to), parcel)) = office.far.take() {
+            if mover == Mover::Command && !moved {
+                self.rapport.program_sent(Nid(to), self.shared.read_clock());
+            }
+            self.shared.partners.get_mut().insert(Nid(to));
+            *self.shared.has_data.get_mut() |= parcel.payload_len() > 0;
+            let message = self.shared.outlet.get_mut().message(parcel);
+            self.link.send(&self.host(office), Nid(to), Channel::Application, message);
+            moved = true;
         }
-        let host = self.host(office);
-        host.send((to, parcel));
-        host.empty_tray();
-        true
+        moved
     }
 
-    /// Sends what waits in the outlet, unless that is an acknowledgement that can wait for the program's answer.
+    /// Has the link send what it has been given, unless that is only an acknowledgement, and can wait for the
+    /// program's answer.
     #[inline]
-    pub fn flush(&mut self, mover: Mover) {
-        let (now, has_data) = (self.shared.now.get(), self.shared.has_data.take());
-        let outlet = self.shared.outlet.get_mut();
-        let waiting = outlet.waiting();
-        let brief = waiting.filter(|&(_, len)| len <= Rapport::BRIEF && !has_data);
-        if self.held_until != NEVER {
-            if brief.is_some() && mover != Mover::Other && now < self.held_until {
-                return;
-            }
-            let is_late = now > self.held_until + 10 * Rapport::PROMPT;
-            (self.rapport.credit, self.held_until) = (-Rapport::PENALTY[usize::from(is_late)], NEVER);
-        } else if let Some((peer, _)) = brief.filter(|_| mover == Mover::Poll) {
-            let is_held = self.rapport.credit > 0;
-            if !is_held {
-                outlet.flush(now);
-            }
-            let now = self.shared.read_clock();
-            self.rapport.last = Some((peer, now));
-            self.held_until = if is_held { now + Rapport::PROMPT } else { NEVER };
+    pub fn flush(&mut self, office: &Office, mover: Mover) {
+        let only_peer = match self.shared.postponed.get_mut()[..] {
+            [] => return,
+            [peer] if !self.shared.has_data.get() => Some(peer),
+            _ => None,
+        };
+        let (now, sent) = (self.shared.now.get(), self.shared.sent.get());
+        let acknowledged = only_peer.filter(|_| mover == Mover::Poll);
+        if only_peer.is_some() && mover != Mover::Other && self.rapport.goes_on_holding(now)
+            || acknowledged.is_some_and(|peer| self.rapport.begins_to_hold(peer, now))
+        {
             return;
         }
-        outlet.flush(now);
+        self.shared.has_data.set(false);
+        let host = Host { postpones: false, ..self.host(office) };
+        self.shared.postponed.borrow_mut().drain(..).for_each(|peer| self.link.push(&host, peer));
+        self.rapport.let_go(now, self.shared.sent.get() > sent);
+        if let Some(peer) = acknowledged {
+            self.rapport.acknowledged(peer, self.shared.read_clock());
+        }
     }
 
     /// When there will next be something to do, if nothing arrives.
@@ -256,24 +250,9 @@ impl Network {
 
 /// The link's surroundings.
 struct Host<'a> {
-    link: &'a Link,
     shared: &'a Shared,
     office: &'a Office,
-}
-
-impl Host<'_> {
-    fn send(&self, (to, parcel): super::office::Post) {
-        self.shared.partners.borrow_mut().insert(Nid(to.0));
-        self.shared.has_data.set(self.shared.has_data.get() || parcel.payload_len() > 0);
-        let message = self.shared.outlet.borrow().message(parcel);
-        self.link.send(self, Nid(to.0), Channel::Application, message);
-    }
-
-    fn empty_tray(&self) {
-        while let Some(post) = self.office.far.take() {
-            self.send(post);
-        }
-    }
+    postpones: bool,
 }
 
 impl link::Host for Host<'_> {
@@ -282,7 +261,19 @@ impl link::Host for Host<'_> {
     }
 
     fn transmit(&self, to: Nid, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), Full> {
-        self.shared.outlet.borrow_mut().add(Rank(to.0), len, self.now(), fill)
+        self.shared.sent.update(|sent| sent + 1);
+        self.shared.outlet.borrow_mut().send(to, len, self.now(), fill)
+    }
+
+    /// So an answer carries the link's receipt, and the messages of a bundle share packets.
+    fn postpones(&self, peer: Nid) -> bool {
+        if self.postpones {
+            let mut postponed = self.shared.postponed.borrow_mut();
+            if postponed.last() != Some(&peer) {
+                postponed.push(peer);
+            }
+        }
+        self.postpones
     }
 
     fn deliver(&self, fragment: Fragment<'_>) -> Result<(), Full> {
@@ -291,8 +282,6 @@ impl link::Host for Host<'_> {
         } else {
             self.shared.partners.borrow_mut().insert(fragment.from);
             self.office.node.receive(&fragment);
-            // An answer that is sent now carries the link's receipt.
-            self.empty_tray();
         }
         Ok(())
     }

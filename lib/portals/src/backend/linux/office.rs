@@ -8,6 +8,7 @@ use crate::lock;
 use engine::{Job, Node, Parcel};
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use wire::hosted::Setup;
 use wire::{Nid, NodeRanks, Rank};
@@ -17,11 +18,23 @@ pub type Post = (Rank, Box<dyn Parcel>);
 
 /// Messages in the order sent.
 #[derive(Default)]
-pub struct Tray(Mutex<VecDeque<Post>>);
+pub struct Tray {
+    posts: Mutex<VecDeque<Post>>,
+    /// Spares a poll the lock. The engine runs under the station's, which orders all access.
+    has_posts: AtomicBool,
+}
 
 impl Tray {
+    fn add(&self, post: Post) {
+        lock(&self.posts).push_back(post);
+        self.has_posts.store(true, Relaxed);
+    }
+
+    #[inline]
     pub fn take(&self) -> Option<Post> {
-        lock(&self.0).pop_front()
+        let mut posts = self.has_posts.load(Relaxed).then(|| lock(&self.posts))?;
+        self.has_posts.store(posts.len() > 1, Relaxed);
+        posts.pop_front()
     }
 }
 
@@ -35,7 +48,7 @@ pub struct Sorter {
 impl engine::Network for Sorter {
     fn send(&self, to: Nid, message: impl Parcel + 'static) {
         let tray = if self.neighbours.contains(&to.0) { &self.near } else { &self.far };
-        lock(&tray.0).push_back((Rank(to.0), Box::new(message)));
+        tray.add((Rank(to.0), Box::new(message)));
     }
 }
 

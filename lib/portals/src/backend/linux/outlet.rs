@@ -1,7 +1,5 @@
-//! The sending side of a rank's socket. It spends as few system calls and copies on the link's packets as it can.
-//!
-//! A datagram holds one or more packets, each after its length in two bytes, the lower first. Long runs of payload are
-//! not copied into it: the kernel gathers them from the program's buffer.
+//! The sending side of a rank's socket. Long runs of payload are not copied into a datagram: the kernel gathers them
+//! from the program's buffer.
 
 use super::guarded;
 use crate::lock;
@@ -17,20 +15,8 @@ use std::sync::{Arc, Mutex};
 use wire::hosted::Addresses;
 use wire::{Nid, Rank};
 
-/// The bytes of a datagram that come before each packet.
-pub const PREFIX: usize = size_of::<u16>();
-
 /// A shorter run is quicker to copy than to gather.
 const SHORTEST_LOAN: u64 = 2 << 10;
-
-/// The packets in `datagram`, as far as they are whole.
-pub fn packets(mut datagram: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let (len, rest) = datagram.split_first_chunk()?;
-        datagram = rest;
-        datagram.split_off(..u16::from_le_bytes(*len).into())
-    })
-}
 
 /// A run of the program's memory that stands for bytes of the datagram under construction.
 struct Loan {
@@ -82,10 +68,7 @@ impl Message for Lender {
 pub struct Outlet {
     socket: BorrowedFd<'static>,
     addresses: Addresses,
-    /// The first `len` bytes are a datagram for `to` that has not gone yet.
     datagram: Box<[u8]>,
-    len: usize,
-    to: Rank,
     /// `None` if the link has to see the bytes that it sends.
     loans: Option<Loans>,
     saboteur: Option<Saboteur>,
@@ -95,7 +78,7 @@ impl Outlet {
     pub fn new(socket: BorrowedFd<'static>, addresses: Addresses, saboteur: Option<Saboteur>) -> Self {
         let datagram = vec![0; addresses.max_datagram()].into();
         let loans = (saboteur.is_none() && !addresses.can_damage()).then(Loans::default);
-        Self { socket, addresses, datagram, len: 0, to: Rank(0), loans, saboteur }
+        Self { socket, addresses, datagram, loans, saboteur }
     }
 
     /// Whether a payload may be damaged, so that the link must check it.
@@ -108,56 +91,47 @@ impl Outlet {
         Lender { loans: self.loans.as_ref().filter(|_| parcel.payload_len() >= SHORTEST_LOAN).cloned(), parcel }
     }
 
-    /// The rank for which packets wait, and their length.
-    pub fn waiting(&self) -> Option<(Rank, usize)> {
-        (self.len > 0).then_some((self.to, self.len))
-    }
-
-    /// Has `fill` write a packet of `len` bytes. It may wait for [`flush`](Self::flush).
-    pub fn add(&mut self, to: Rank, len: usize, now: Nanos, fill: impl FnOnce(&mut [u8])) -> Result<(), Full> {
-        if self.to != to || self.len + PREFIX + len > self.datagram.len() {
-            self.flush(now);
+    /// Has `fill` write a datagram of `len` bytes, and sends it. If the kernel refuses it for any other cause than a
+    /// lack of buffers, it is as good as lost, and the link makes up for that.
+    pub fn send(&mut self, to: Nid, len: usize, now: Nanos, fill: impl FnOnce(&mut [u8])) -> Result<(), Full> {
+        fill(&mut self.datagram[..len]);
+        if let Some(saboteur) = &mut self.saboteur {
+            let passing = saboteur.pass(to, &self.datagram[..len], now);
+            passing.iter().for_each(|datagram| _ = self.send_to(to, datagram));
+            return Ok(());
         }
-        let (prefix, packet) = self.datagram[self.len..][..PREFIX + len].split_at_mut(PREFIX);
-        prefix.copy_from_slice(&(len as u16).to_le_bytes());
-        fill(packet);
-        (self.to, self.len) = (to, self.len + PREFIX + len);
-        // The link keeps a message, and so its buffer, only until we return.
-        let Some(mut loans) = self.loans.as_deref().map(lock).filter(|loans| !loans.is_empty()) else { return Ok(()) };
-        let sent = self.gather(&loans);
-        loans.clear();
-        self.len = 0;
+        let sent = match self.loans.as_deref().filter(|_| len as u64 > SHORTEST_LOAN).map(lock) {
+            Some(mut loans) if !loans.is_empty() => self.gather(to, &self.datagram[..len], loans.drain(..)),
+            _ => self.send_to(to, &self.datagram[..len]),
+        };
         if matches!(sent, Err(Errno::AGAIN | Errno::NOBUFS)) { Err(Full) } else { Ok(()) }
     }
 
-    fn gather(&self, loans: &[Loan]) -> Result<usize, Errno> {
+    fn send_to(&self, to: Nid, datagram: &[u8]) -> Result<usize, Errno> {
+        sendto(self.socket, datagram, SendFlags::DONTWAIT, &self.addresses.of(Rank(to.0)))
+    }
+
+    fn gather(&self, to: Nid, datagram: &[u8], loans: impl ExactSizeIterator<Item = Loan>) -> Result<usize, Errno> {
         let (mut parts, mut from) = (Vec::with_capacity(2 * loans.len() + 1), 0);
         for Loan { hole, run } in loans {
-            let hole = hole - self.datagram.as_ptr() as usize;
+            let hole = hole - datagram.as_ptr() as usize;
             // SAFETY: The run has just been found readable, and only the kernel reads it.
             let lent = unsafe { slice::from_raw_parts(run.start as *const u8, run.length as usize) };
-            parts.extend([&self.datagram[from..hole], lent].map(IoSlice::new));
+            parts.extend([&datagram[from..hole], lent].map(IoSlice::new));
             from = hole + lent.len();
         }
-        parts.push(IoSlice::new(&self.datagram[from..self.len]));
-        let (address, mut control) = (self.addresses.of(self.to), SendAncillaryBuffer::default());
+        parts.push(IoSlice::new(&datagram[from..]));
+        let (address, mut control) = (self.addresses.of(Rank(to.0)), SendAncillaryBuffer::default());
         sendmsg_addr(self.socket, &address, &parts, &mut control, SendFlags::DONTWAIT)
     }
 
-    /// Sends the packets that wait. What the kernel refuses is as good as lost, and the link makes up for it.
-    pub fn flush(&mut self, now: Nanos) {
-        let send = |to, datagram: &[u8]| _ = sendto(self.socket, datagram, SendFlags::DONTWAIT, &self.addresses.of(to));
-        let datagram = Some(&self.datagram[..std::mem::take(&mut self.len)]).filter(|datagram| !datagram.is_empty());
-        let Some(saboteur) = &mut self.saboteur else {
-            return datagram.into_iter().for_each(|bytes| send(self.to, bytes));
-        };
-        for passing in datagram.into_iter().flat_map(|bytes| saboteur.pass(Nid(self.to.0), bytes, now)) {
-            send(self.to, &passing);
-        }
-        saboteur.release(now).into_iter().for_each(|(to, late)| send(Rank(to.0), &late));
+    /// Sends the datagrams that have been delayed on purpose for long enough.
+    pub fn release(&mut self, now: Nanos) {
+        let due = self.saboteur.as_mut().map(|saboteur| saboteur.release(now));
+        due.into_iter().flatten().for_each(|(to, datagram)| _ = self.send_to(to, &datagram));
     }
 
-    /// When a datagram that is being delayed on purpose needs a [`flush`](Self::flush).
+    /// When [`release`](Self::release) will next have one.
     pub fn deadline(&self) -> Option<Nanos> {
         self.saboteur.as_ref()?.deadline()
     }

@@ -49,8 +49,9 @@ pub struct State {
 
 impl State {
     /// Takes in some of what has come, and returns whether there was any.
-    fn receive(&mut self) -> bool {
-        self.neighbours.receive(&self.office) | self.network.as_mut().is_some_and(|net| net.receive(&self.office))
+    fn receive(&mut self, mover: Mover) -> bool {
+        self.neighbours.receive(&self.office)
+            | self.network.as_mut().is_some_and(|net| net.receive(&self.office, mover))
     }
 
     /// Sends what can go, and returns whether anything did. A message that is done may trigger more.
@@ -61,7 +62,7 @@ impl State {
         {
             moved = true;
         }
-        self.network.iter_mut().for_each(|network| network.flush(mover));
+        self.network.iter_mut().for_each(|network| network.flush(&self.office, mover));
         moved
     }
 
@@ -204,7 +205,7 @@ impl Station {
 
     /// Receives and sends a little, and returns whether anything moved.
     pub fn turn(&self, state: &mut State, mover: Mover) -> bool {
-        state.receive() | self.settle(state, mover)
+        state.receive(mover) | self.settle(state, mover)
     }
 
     /// Ends every use of the engine: sends what it has left, and wakes whoever now has something to do.
