@@ -1,8 +1,7 @@
 //! What is special about Portals on Linux nodes, where it runs in the ranks' own processes.
 
 use crate::support::kit::portals_program;
-use crate::support::machine::Machine;
-use crate::support::{Mpi, Running, Yod, c, mpi, processes, wait_until};
+use crate::support::{Machine, Mpi, Running, Yod, c, mpi, processes, wait_until};
 use rustix::process::{Pid, Signal};
 use std::fs;
 use std::net::Ipv4Addr;
