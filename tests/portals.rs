@@ -8,6 +8,7 @@ const FAULTS: &str = "drop=5,dup=2,reorder=10,corrupt=1,seed=7";
 crate::on_both_systems!(
     every_rank_reaches_every_rank,
     link_faults_change_nothing,
+    atomics_compute_what_c_does,
     atomics_happen_once_and_in_order_under_link_faults,
     counters_trigger_operations_and_outlive_a_rank,
     seven_ranks_flood_one_in_bounded_memory,
@@ -30,6 +31,11 @@ fn link_faults_change_nothing(os: &str) {
     let job =
         Yod::new(&format!("-os {os} -sz 2 -VN1")).env("YOD_LINK_FAULTS", FAULTS).arg(portals_program("portals")).run();
     assert_eq!(job.assert_success().sorted_lines(), ["ok"; 2]);
+}
+
+fn atomics_compute_what_c_does(os: &str) {
+    let job = Yod::new(&format!("-os {os} -sz 3 -VN2")).arg(portals_program("portals_atomics")).arg("arithmetic").run();
+    assert_eq!(job.assert_success().sorted_lines(), ["ok"; 3]);
 }
 
 /// Runs `program` on two ranks of one node and a third of another, in both modes.

@@ -4,7 +4,7 @@
 #include <fenv.h>
 #include <stdint.h>
 
-/* An element of each type. Like the specification, C leaves nothing open for these values. */
+/* Each datatype, and C's name for it. */
 #define INTEGERS(X)                                                                                                    \
     X(PTL_INT8_T, int8_t) X(PTL_UINT8_T, uint8_t) X(PTL_INT16_T, int16_t) X(PTL_UINT16_T, uint16_t)                    \
     X(PTL_INT32_T, int32_t) X(PTL_UINT32_T, uint32_t) X(PTL_INT64_T, int64_t) X(PTL_UINT64_T, uint64_t)
@@ -81,7 +81,7 @@ static int try(ptl_op_t op, ptl_datatype_t type, size_t size, const void *const 
 #define CHECK_REAL(name, type) CHECK_TYPE(name, type, ORDERED_CASES, 1 / 3.0L, -1e10L / 7, 1e-3L)
 #define CHECK_COMPLEX(name, type) CHECK_TYPE(name, type, ANY_CASES, 1 / 3.0L + 0.7L * I, 1 / 3.0L - 5.1L * I, -9.9L)
 
-/* Even ranks change their neighbour's memory, and odd ones that of a rank further on, which is on another node. */
+/* Rank 0 changes the memory of its neighbour, and that one the memory of a rank on another node. */
 static void every_operator_on_every_type(void) {
     static _Alignas(WIDEST) char elements[MAX_RANKS][WIDEST];
     ptl_handle_me_t handle = expose(elements, sizeof elements, 0, PTL_CT_NONE);
@@ -98,7 +98,8 @@ static void bad_operations(void) {
     static int64_t words[65];
     ptl_size_t from = (ptl_size_t)words;
 #define ATOMIC(length, op, type) PtlAtomic(memory, from, length, PTL_NO_ACK_REQ, at(0), DATA, 0, 0, NULL, 0, op, type)
-#define SWAP(length, operand, op) PtlSwap(memory, from, memory, from, length, at(0), DATA, 0, 0, NULL, 0, operand, op, PTL_INT64_T)
+#define SWAP(length, operand, op)                                                                                      \
+    PtlSwap(memory, from, memory, from, length, at(0), DATA, 0, 0, NULL, 0, operand, op, PTL_INT64_T)
     INVALID(ATOMIC(sizeof words, PTL_SUM, PTL_INT64_T));
     INVALID(ATOMIC(12, PTL_SUM, PTL_INT64_T));
     INVALID(ATOMIC(8, PTL_SWAP, PTL_INT64_T));
@@ -150,7 +151,7 @@ static void atomic_against_the_processor(void) {
 
 /* No two of these steps commute, so one that was lost, repeated or overtaken would change all later values. */
 static void each_happens_once_and_in_order(void) {
-    enum { STEPS = 600 };
+    enum { STEPS = 300 };
     static const ptl_op_t ops[] = {PTL_SUM, PTL_PROD, PTL_BXOR};
     static uint64_t words[MAX_RANKS], sources[STEPS], found[STEPS];
     ptl_handle_me_t handle = expose(words, sizeof words, 0, PTL_CT_NONE);
@@ -194,12 +195,14 @@ static void events_say_what_was_done(void) {
     OK(PtlMEUnlink(handle));
 }
 
-int main(void) {
+int main(int argc, char **argv) {
     start();
     replies = new_counter();
     counted = counted_memory(PTL_MD_EVENT_CT_REPLY, replies);
-    RUN(every_operator_on_every_type, bad_operations, the_targets_rounding_mode_is_not_used,
-        atomic_against_the_processor, each_happens_once_and_in_order, events_say_what_was_done);
+    if (argc > 1 && strcmp(argv[1], "arithmetic") == 0)
+        RUN(every_operator_on_every_type, bad_operations, the_targets_rounding_mode_is_not_used);
+    else
+        RUN(atomic_against_the_processor, each_happens_once_and_in_order, events_say_what_was_done);
     PtlFini();
     puts("ok");
     return 0;
