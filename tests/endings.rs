@@ -1,17 +1,17 @@
 //! Every way that a job can fail gives its status and one message, and leaves nothing running.
 
 use crate::support::{Mpi, Outcome, Running, Yod, c, c_with, mpi, processes, wait_until};
-use rustix::process::{Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use std::io::Write;
 use std::os::unix::net::UnixStream;
+use std::time::Instant;
 use std::{env, fs};
 
-crate::on_both_systems!(
+crate::often_on_both_systems!(
     a_failed_rank_ends_the_others,
-    the_time_limit_ends_the_job,
     signals_pass_on_and_a_second_interrupt_kills,
     leaving_mpi_early_ends_the_job,
-    no_node_outlives_a_killed_yod,
+    nothing_outlives_the_job,
     a_node_that_dies_ends_the_job,
 );
 
@@ -28,7 +28,7 @@ fn start(os: &str, action: &str) -> Running {
 }
 
 /// yod, with a script as its QEMU. The script finds the real one on `PATH`.
-fn with_qemu(words: &str, script: &str) -> Yod {
+pub fn with_qemu(words: &str, script: &str) -> Yod {
     let yod = Yod::new(words).executable("qemu-system-x86_64", format!("#!/bin/sh\nPATH=${{PATH#*:}}\n{script}\n"));
     let path = format!("{}:{}", yod.path("").display(), env::var("PATH").unwrap());
     yod.env("PATH", path)
@@ -40,10 +40,6 @@ fn a_failed_rank_ends_the_others(os: &str) {
     assert_eq!(job.stderr, "last words\nyod: rank 1 (node 1) exited with status 3\n");
     let ranks = &job.report()["ranks"];
     assert_eq!((&ranks[0]["ending"]["name"], &ranks[1]["ending"]["status"]), (&"SIGKILL".into(), &3.into()));
-}
-
-fn the_time_limit_ends_the_job(os: &str) {
-    Yod::new(&format!("-os {os} -tlimit 0.2")).arg(c("rank")).arg("wait").run().assert_failure(124, &["-tlimit"]);
 }
 
 fn signals_pass_on_and_a_second_interrupt_kills(os: &str) {
@@ -66,12 +62,25 @@ fn leaving_mpi_early_ends_the_job(os: &str) {
     }
 }
 
-fn no_node_outlives_a_killed_yod(os: &str) {
-    let running = start(os, "wait");
-    let nodes = processes::children(running.pid());
-    assert_eq!(nodes.len(), 2);
-    running.signal(Signal::KILL);
-    wait_until("the nodes have gone", || !nodes.iter().copied().any(processes::is_alive));
+/// Each rank has a grandchild in a session of its own. On qk those go with their node.
+fn nothing_outlives_the_job(os: &str) {
+    let signals = [Signal::INT, Signal::TERM, Signal::KILL].map(Some);
+    for signal in signals.into_iter().chain([None]) {
+        let mut running = Yod::new(&format!("-os {os} -sz 2 -SN")).arg(c("rank")).args(["litter", "wait"]).spawn();
+        let output = running.wait_for("ready", 4);
+        let nodes = processes::children(running.pid());
+        assert_eq!(nodes.len(), 2);
+        let pid = |line: &str| Pid::from_raw(line.strip_prefix("ready ")?.parse().ok()?).filter(|_| os == "linux");
+        let all: Vec<_> = output.lines().filter_map(pid).chain(nodes.iter().copied()).collect();
+        let sent = Instant::now();
+        match signal {
+            Some(signal) => running.signal(signal),
+            None => kill_process(nodes[1], Signal::KILL).unwrap(),
+        }
+        wait_until("every process has gone", || !all.iter().copied().any(processes::is_alive));
+        println!("{os}: all gone {:.3} s after {signal:?}", sent.elapsed().as_secs_f64());
+        assert_eq!(running.finish().status, signal.map_or(125, |signal| 128 + signal.as_raw()));
+    }
 }
 
 fn a_node_that_dies_ends_the_job(os: &str) {
@@ -80,13 +89,6 @@ fn a_node_that_dies_ends_the_job(os: &str) {
     kill_process(nodes[0], Signal::KILL).unwrap();
     running.finish().assert_failure(125, &["failed", "killed by signal 9"]);
     assert!(!processes::is_alive(nodes[1]));
-}
-
-#[test]
-fn a_crash_names_the_signal_the_address_and_the_function() {
-    fail("qk", "crash").assert_failure(139, &["rank 1 (node 1)", "SIGSEGV", "address 0x10", "store_through+0x"]);
-    fail("qk", "overflow").assert_failure(139, &["rank 1 (node 1) overflowed its", "descend+0x", "-stack"]);
-    fail("linux", "crash").assert_failure(139, &["rank 1 (node 1)", "SIGSEGV"]);
 }
 
 #[test]

@@ -46,6 +46,17 @@ fn ranks_of_all_nodes_get_processors_of_their_own() {
 }
 
 #[test]
+fn the_pct_moves_to_a_processor_that_has_no_rank() {
+    if allowed_cpus().len() < 2 {
+        return eprintln!("this host has no processor to spare");
+    }
+    let mut running = Yod::new("-os linux -nodes 1x2").arg(c("rank")).arg("wait").spawn();
+    let rank = sched_getaffinity(Some(pids(&running.wait_for("\n", 1))[0])).unwrap();
+    let pct = processes::children(running.pid())[0];
+    wait_until("the PCT has moved", || sched_getaffinity(Some(pct)).is_ok_and(|set| set.count() == 1 && set != rank));
+}
+
+#[test]
 fn ranks_stay_within_the_set_that_yod_was_given() {
     let last = *allowed_cpus().last().unwrap();
     let mut only = CpuSet::new();

@@ -4,14 +4,18 @@ pub mod support;
 
 mod accelerated;
 mod applications;
+mod crashes;
+mod debugging;
 mod denials;
 mod endings;
+mod extremes;
 mod files;
 mod forwarded;
 mod kernel;
 mod languages;
 mod linux_abi;
 mod linux_nodes;
+mod load_files;
 mod losses;
 mod machine;
 mod mpi;

@@ -1,6 +1,6 @@
 //! Where ranks run on qk nodes, and what the report says of them.
 
-use crate::support::{Mpi, Yod, c, compile};
+use crate::support::{Mpi, Yod, c, compile, mpi};
 
 #[test]
 fn one_image_runs_nodes_of_every_size() {
@@ -49,4 +49,28 @@ fn the_example_runs_on_two_nodes() {
     let job = Yod::new("-sz 4 -VN2").arg(compile(Mpi::Open.compiler(), "examples/pi.c", &[])).run();
     job.assert_success();
     assert!(job.stdout.contains("rank 3 of 4 on nid00001") && job.stdout.contains(": correct"), "{job}");
+}
+
+#[test]
+fn nodes_of_different_sizes_are_all_filled() {
+    let job = Yod::new("-os linux -nodes 2x4,1x2 -sz 10").arg(mpi(Mpi::Open, "mpi_places")).run();
+    let line = |rank| format!("{rank} of 10, local {} of {}, program 0", rank % 4, if rank < 8 { 4 } else { 2 });
+    assert_eq!(job.assert_success().sorted_lines(), Vec::from_iter((0..10).map(line)));
+}
+
+#[test]
+fn listed_nodes_have_the_listed_ids() {
+    for os in ["qk", "linux"] {
+        let job =
+            Yod::new(&format!("-os {os} -list 900,2..3 -sz 3")).arg(c("rank")).args(["getenv", "PMI_RANK", "YOD_NID"]);
+        assert_eq!(job.run().assert_success().sorted_lines(), ["0 900", "1 2", "2 3"]);
+    }
+}
+
+#[test]
+fn with_a_core_to_spare_no_rank_is_ever_interrupted() {
+    // Rank 0 keeps the network busy while rank 1 computes.
+    let report = Yod::new("-nodes 1x3 -sz 2").arg(c("extremes")).arg("neighbours").run().assert_success().report();
+    assert!(report["ranks"][0]["forwarded_calls"].as_u64().unwrap() > 200, "{report:#}");
+    assert!(report["ranks"][0]["interrupts"] == 0 && report["ranks"][1]["interrupts"] == 0, "{report:#}");
 }

@@ -3,15 +3,19 @@
 use crate::support::{Yod, c};
 use rustix::process::Signal;
 use rustix::pty::{self, OpenptFlags};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
+use std::thread;
+use std::time::Duration;
 
-crate::on_both_systems!(
+crate::often_on_both_systems!(
     lines_never_mix_and_the_last_needs_no_newline,
-    binary_input_reaches_rank_0_alone,
+    binary_input_reaches_a_slow_rank_0_alone,
     a_closed_reader_ends_the_job,
     a_stalled_reader_cannot_keep_yod_from_ending,
+    a_slow_reader_holds_the_job_back,
     a_terminal_shows_through,
+    a_background_job_runs_on_and_reads_once_it_is_brought_forward,
 );
 
 fn lines_never_mix_and_the_last_needs_no_newline(os: &str) {
@@ -26,9 +30,9 @@ fn lines_never_mix_and_the_last_needs_no_newline(os: &str) {
     assert_eq!([job.stdout.lines().count(), job.stderr.lines().count()], [303, 300]);
 }
 
-fn binary_input_reaches_rank_0_alone(os: &str) {
+fn binary_input_reaches_a_slow_rank_0_alone(os: &str) {
     let input: Vec<_> = (0..3u32 << 20).map(|at| (at.wrapping_mul(0x9e37_79b9) >> 24) as u8).collect();
-    let job = Yod::new(&format!("-os {os} -sz 2 cat")).input(input.clone()).run();
+    let job = Yod::new(&format!("-os {os} -sz 2")).arg(c("rank")).arg("dawdle").input(input.clone()).run();
     assert!(job.assert_success().stdout_bytes == input);
 }
 
@@ -46,6 +50,29 @@ fn a_stalled_reader_cannot_keep_yod_from_ending(os: &str) {
     reader.read_exact(&mut [0; 2]).unwrap();
     running.signal(Signal::TERM);
     running.finish().assert_failure(143, &["SIGTERM"]);
+}
+
+fn a_slow_reader_holds_the_job_back(os: &str) {
+    let (mut reader, writer) = io::pipe().unwrap();
+    // One endless line from each rank.
+    let running = Yod::new(&format!("-os {os} -sz 2 cat /dev/zero")).stdout(writer).spawn();
+    let mut peak_kib_after = |mebibytes: u32| {
+        for _ in 0..mebibytes * 16 {
+            reader.read_exact(&mut [0; 64 << 10]).unwrap();
+            thread::sleep(Duration::from_millis(1));
+        }
+        let status = fs::read_to_string(format!("/proc/{}/status", running.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+    };
+    let (early, late) = (peak_kib_after(4), peak_kib_after(16));
+    assert!(late < early + (6 << 10) && late < 128 << 10, "yod grew from {early} KiB to {late} KiB");
+}
+
+fn a_background_job_runs_on_and_reads_once_it_is_brought_forward(os: &str) {
+    let yod = Yod::new(&format!("-os {os} -q sh -c")).arg("echo forward; read line; echo got $line");
+    let job = yod.under(c("terminal"), &["background"]).input("typed\n").run();
+    assert!(job.assert_success().stdout.ends_with("forward\r\ngot typed\r\n"), "{job}");
 }
 
 fn a_terminal_shows_through(os: &str) {

@@ -88,9 +88,16 @@ static void litter(void)
     ready();
 }
 
-__attribute__((noinline)) void store_through(volatile int *pointer)
+/* Copies its input to its output, in pieces of odd sizes and with pauses. */
+static void dawdle(void)
 {
-    *pointer = 1;
+    static char piece[50000];
+    ssize_t len;
+    for (size_t turn = 1; (len = read(STDIN_FILENO, piece, 1 + turn * 7919 % sizeof piece)) > 0; turn++) {
+        if (fwrite(piece, 1, len, stdout) != (size_t)len)
+            exit(EXIT_FAILURE);
+        usleep(1000);
+    }
 }
 
 /* Uses about `depth` KiB of stack. */
@@ -107,10 +114,6 @@ static int fail(const char *how)
     if (rank != 1)
         wait_for_ever();
     fputs("last words", stderr);
-    if (strcmp(how, "crash") == 0)
-        store_through((int *)strtoul("0x10", NULL, 0));
-    if (strcmp(how, "overflow") == 0)
-        descend(1 << 30);
     if (strcmp(how, "denied") == 0) {
         void *volatile block = malloc((size_t)64 << 30);
         syscall(SYS_acct, "");
@@ -131,6 +134,8 @@ int main(int argc, char **argv)
             printf("%s%c", getenv(argv[i]) ? getenv(argv[i]) : "unset", i + 1 < argc ? ' ' : '\n');
     } else if (strcmp(action, "lines") == 0) {
         lines(atoi(detail));
+    } else if (strcmp(action, "dawdle") == 0) {
+        dawdle();
     } else if (strcmp(action, "terminal") == 0) {
         printf("terminal %d\n", isatty(STDOUT_FILENO));
     } else if (strcmp(action, "descend") == 0) {

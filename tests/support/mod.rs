@@ -45,3 +45,21 @@ macro_rules! on_both_systems {
         }
     };
 }
+
+/// The count in `ENDING_ROUNDS`, which also asks for the tests' slow forms.
+pub fn ending_rounds() -> Option<u32> {
+    std::env::var("ENDING_ROUNDS").ok().map(|count| count.parse().expect("ENDING_ROUNDS is a count"))
+}
+
+/// As [`on_both_systems`], for tests of what may go wrong only now and then. Each runs [`ending_rounds`] times.
+#[macro_export]
+macro_rules! often_on_both_systems {
+    ($($test:ident),+ $(,)?) => {
+        mod qk {
+            $(#[test] fn $test() { (0..$crate::support::ending_rounds().unwrap_or(1)).for_each(|_| super::$test("qk")) })+
+        }
+        mod linux {
+            $(#[test] fn $test() { (0..$crate::support::ending_rounds().unwrap_or(2)).for_each(|_| super::$test("linux")) })+
+        }
+    };
+}

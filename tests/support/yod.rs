@@ -70,6 +70,21 @@ impl Yod {
         self
     }
 
+    /// Has another command, which these words start, run yod. It undoes [`Yod::stdout`].
+    pub fn under(mut self, wrapper: impl AsRef<OsStr>, words: &[&str]) -> Self {
+        let mut command = Command::new(wrapper);
+        command.args(words).arg(self.command.get_program()).args(self.command.get_args());
+        for (name, value) in self.command.get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command.current_dir(self.path("")).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        self.command = command;
+        self
+    }
+
     /// Gives yod these bytes as standard input, rather than none.
     pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.input = bytes.into();

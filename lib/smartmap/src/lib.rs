@@ -4,7 +4,8 @@
 //! `malloc` ([`heap`]). On that stand collectives that work on the peers' buffers ([`team`]), the layer that puts them
 //! in place of an MPI's ([`mpi`]), and `process_vm_readv` as a plain copy ([`copy`]).
 //!
-//! The library is also loaded into wrapper scripts and whatever a rank starts. There it only passes calls on.
+//! The library is also loaded into wrapper scripts and whatever a rank starts. There it only passes calls on,
+//! and says where a crash was ([`witness`]).
 
 mod copy;
 mod heap;
@@ -16,6 +17,7 @@ mod space;
 mod span;
 mod symbols;
 mod team;
+mod witness;
 
 use std::ffi::c_char;
 
@@ -25,6 +27,7 @@ static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
     launcher::remember();
+    witness::start();
     heap::prepare_for_forks();
     let Some(node) = node::Node::open() else { return };
     heap::start(node);

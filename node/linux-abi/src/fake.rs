@@ -41,6 +41,7 @@ pub fn task() -> (Task, Arc<Kernel>) {
         portals: Default::default(),
         crowded: None,
         network: None,
+        debugging: Default::default(),
         iod: Nid::SERVICE,
         unix_time: 0,
     };

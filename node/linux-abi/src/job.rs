@@ -10,6 +10,7 @@ use crate::semaphores::Semaphores;
 use crate::signal::{Info, Signal};
 use crate::{Rank, wait::Mutex};
 use alloc::{sync::Arc, vec::Vec};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use qk_abi::pct::Grants;
 use wire::{Nid, NodeRanks};
 
@@ -26,6 +27,8 @@ pub struct Job {
     pub(crate) futexes: Futexes,
     pub(crate) segments: Mutex<Segments>,
     pub(crate) semaphores: Semaphores,
+    /// Whether ranks that are killed are to say where they were.
+    pub(crate) locating: AtomicBool,
 }
 
 impl Job {
@@ -53,6 +56,7 @@ impl Job {
             futexes: Futexes::new(),
             segments: Mutex::default(),
             semaphores: Semaphores::default(),
+            locating: AtomicBool::new(false),
             description,
             platform,
         })
@@ -60,6 +64,7 @@ impl Job {
 
     /// Sends `signal` to every local rank: to its first process and that one's group, as a terminal would.
     pub fn signal(&self, signal: u8) {
+        self.locating.fetch_or(signal == wire::remains::LOCATE, Relaxed);
         let Ok(signal) = Signal::new(signal.into()) else { return };
         let info = Info::from_process(signal, process::Pid::LAUNCHER, self.description.user.uid);
         for process in self.processes() {

@@ -45,6 +45,9 @@ pub(crate) struct Life {
     refused_bytes: Option<u64>,
     /// Whether those were asked of its own share, rather than of the pool.
     refused_from_share: bool,
+    pub findings: crate::postmortem::Findings,
+    /// With `-strace`, its standard error as it was at its start.
+    pub trace_output: Option<Arc<crate::files::Description>>,
 }
 
 impl Rank {
@@ -112,7 +115,8 @@ impl Rank {
 
     /// What the PCT is told once it has no process left.
     pub(crate) fn end(&self, ending: Ending, now: Instant, resources: Resources) -> RankEnd {
-        let life = self.life.lock();
+        let mut life = self.life.lock();
+        let remains = core::mem::take(&mut life.findings.remains).into();
         let name =
             |number: u64| Sysno::new(number as usize).map_or(format!("number {number}"), |call| call.name().into());
         let usage = Usage {
@@ -126,6 +130,6 @@ impl Rank {
             ..Usage::default()
         };
         let (unimplemented, refused_bytes) = (life.unimplemented.map(name), life.refused_bytes);
-        RankEnd { rank: self.id, ending, usage, unimplemented, refused_bytes }
+        RankEnd { rank: self.id, ending, usage, unimplemented, refused_bytes, remains }
     }
 }

@@ -5,6 +5,7 @@ use crate::memory::{Memory, policy::Policy};
 use crate::platform::{self, Cpu, Platform, Space, Stop};
 use crate::process::{Attention, Pid, Process, Thread};
 use crate::signal::{AlternateStack, SignalSet};
+use crate::strace::Tracer;
 use crate::{Job, Rank, syscall};
 use alloc::sync::Arc;
 use core::cell::{Cell, Ref, RefCell};
@@ -92,9 +93,12 @@ impl Task {
 
     /// Runs user code, and serves it, until the thread is to end.
     pub(crate) fn run(&self, cpu: &mut dyn Cpu) {
-        let mut call = None;
+        let (mut call, tracer) = (None, Tracer::of(self));
         while self.attend(cpu, call) {
-            call = self.run_quietly(cpu);
+            call = match &tracer {
+                None => self.run_quietly(cpu),
+                Some(tracer) => tracer.step(self, cpu),
+            };
         }
     }
 

@@ -2,10 +2,14 @@
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
+use std::collections::HashSet;
 use std::fs;
 use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
+use wire::remains::WITNESS_VARIABLE;
 
 /// A child that has ended and is not yet reaped, so that its id, and its group's, are still its own.
 pub(crate) fn next_ended() -> Option<Pid> {
@@ -65,13 +69,42 @@ pub(crate) fn living() -> Vec<Pid> {
 }
 
 fn list() -> Vec<Pid> {
-    let me = process::getpid().to_string();
-    let child = |entry: fs::DirEntry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
+    let me = process::getpid();
+    parents().into_iter().filter(|(_, parent)| *parent == me).map(|(child, _)| child).collect()
+}
+
+fn all() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+}
+
+/// Every process of the host, lowest id first, and its parent.
+pub(crate) fn parents() -> Vec<(Pid, Pid)> {
+    let with_parent = |pid: Pid| {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The name, in parentheses, may hold anything. After it come the state and the parent.
         let parent = stat.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ').nth(2)?;
-        (parent == me.as_bytes()).then_some(pid)
+        Some((pid, Pid::from_raw(str::from_utf8(parent).ok()?.parse().ok()?)?))
     };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
+    all().filter_map(with_parent).collect()
+}
+
+/// Kills what is left of the job whose scratch directory is `scratch`, after a PCT was itself killed.
+///
+/// Those processes are nobody's children now, so they are known by the environment that they started with.
+pub fn kill_strays(scratch: &Path) {
+    let mark = [WITNESS_VARIABLE.as_bytes(), b"=", scratch.as_os_str().as_bytes(), b"/"].concat();
+    let is_stray = |pid: &Pid| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|variable| variable.starts_with(&mark))
+    };
+    let mut killed = HashSet::new();
+    // They may be making more, so it takes a round that finds none.
+    loop {
+        let found: Vec<_> = all().filter(|pid| is_stray(pid) && killed.insert(*pid)).collect();
+        if found.is_empty() {
+            return;
+        }
+        found.into_iter().for_each(|stray| _ = process::kill_process(stray, Signal::KILL));
+    }
 }

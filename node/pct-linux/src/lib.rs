@@ -10,12 +10,16 @@ mod heap;
 mod heritage;
 mod leftovers;
 mod portals;
+mod postmortem;
+mod ptrace;
 mod ranks;
 mod spawn;
 mod tenant;
+mod strace;
 pub mod topology;
+mod whereabouts;
 
-pub use children::kill_orphans;
+pub use children::{kill_orphans, kill_strays};
 pub use cleanup::remove_scratch;
 pub use heritage::Heritage;
 
@@ -143,7 +147,9 @@ impl<N: Network> Kernel for Linux<N> {
     }
 
     fn signal(&mut self, signal: u8) {
-        if let Some(signal) = Signal::from_named_raw(signal.into()) {
+        if signal == wire::remains::LOCATE {
+            self.ranks.locate();
+        } else if let Some(signal) = Signal::from_named_raw(signal.into()) {
             self.ranks.signal(signal);
         }
     }

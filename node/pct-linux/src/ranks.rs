@@ -1,17 +1,20 @@
 //! A node's ranks, as Linux processes.
 
-use crate::children;
+use crate::{children, whereabouts};
 use crate::handover::Settings;
 use crate::heap::{self, SharedHeap};
 use crate::portals::Portals;
+use crate::postmortem::Scene;
 use crate::spawn::{self, Leader};
 use crate::tenant::Tenant;
+use crate::topology::Aside;
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 use wire::ending::{Ending, RankEnd, Traffic, Usage};
 use wire::job::Job;
+use wire::remains::{Remains, Trace, WITNESS_VARIABLE};
 use wire::smartmap::{self, WITHOUT_PROCESS_VM};
 use wire::{NodeRanks, Rank};
 
@@ -23,6 +26,7 @@ pub(crate) struct Ranks {
     running: HashMap<Pid, Running>,
     heap: Option<SharedHeap>,
     portals: Option<Portals>,
+    aside: Option<Aside>,
 }
 
 #[derive(Debug)]
@@ -32,11 +36,13 @@ struct Running {
     local: u32,
     cpus: Vec<u32>,
     started: Instant,
+    scene: Scene,
+    whereabouts: Option<Trace>,
 }
 
 impl Ranks {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, tenant: Tenant::default(), running: HashMap::new(), heap: None, portals: None }
+        Self { settings, tenant: Tenant::default(), running: HashMap::new(), heap: None, portals: None, aside: None }
     }
 
     /// As [`pct::Kernel::start`].
@@ -67,15 +73,28 @@ impl Ranks {
             };
             let cpus = settings.cpus.iter().flatten().skip((local * each.cores) as usize).take(each.cores as usize);
             let (cpus, started) = (cpus.copied().collect::<Vec<_>>(), Instant::now());
-            match Leader::start(command, descriptors, &cpus, stack, job, &self.tenant.terms.heritage) {
-                Ok(leader) => _ = self.running.insert(leader.pid, Running { leader, rank, local, cpus, started }),
+            let scene = Scene::new(job, rank);
+            command.env(WITNESS_VARIABLE, &scene.testimony);
+            match Leader::start(command, descriptors, rank, &cpus, stack, job, &self.tenant.terms.heritage) {
+                Ok(leader) => {
+                    let running = Running { leader, rank, local, cpus, started, scene, whereabouts: None };
+                    self.running.insert(running.leader.pid, running);
+                }
                 Err(error) => {
                     self.finish();
                     return Err(format!("it cannot make a process for rank {rank}: {error}"));
                 }
             }
         }
+        self.aside = settings.cpus.as_ref().and_then(|cpus| Aside::step(cpus.get(needed as usize..)?));
         Ok(())
+    }
+
+    /// Finds where each rank is, for the report of its end. Ranks do not survive that.
+    pub fn locate(&mut self) {
+        let leaders: Vec<_> = self.running.keys().copied().collect();
+        let found = self.running.values_mut().zip(whereabouts::find(&leaders));
+        found.for_each(|(running, trace)| running.whereabouts = trace);
     }
 
     /// Sends `signal` to every rank, and to the processes that it started, so that it passes through a wrapper script.
@@ -100,6 +119,7 @@ impl Ranks {
         self.running.clear();
         children::kill_all();
         self.heap = None;
+        self.aside = None;
     }
 
     /// What the ranks have sent and received through Portals.
@@ -120,7 +140,7 @@ impl Ranks {
             (Some(error), _) => {
                 Ending::NotLoaded { errno: error.raw_os_error().unwrap_or(0), cause: error.to_string() }
             }
-            (None, Some(signal)) => Ending::Signaled { signal: signal as u8, fault: None },
+            (None, Some(signal)) => Ending::Signaled { signal: signal as u8 },
             (None, None) => Ending::Exited(status.code().unwrap_or_default() as u8),
         };
         let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
@@ -139,7 +159,8 @@ impl Ranks {
             ..Usage::default()
         };
         let refused_bytes = heap.and_then(|heap| heap.refused_bytes);
-        RankEnd { rank: running.rank, ending, usage, unimplemented: None, refused_bytes }
+        let remains = Remains { whereabouts: running.whereabouts, ..running.scene.examine(child, status) }.into();
+        RankEnd { rank: running.rank, ending, usage, unimplemented: None, refused_bytes, remains }
     }
 }
 

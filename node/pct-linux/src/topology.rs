@@ -1,6 +1,7 @@
 //! The host's processors, and which of them to use.
 
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::process::Pid;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::collections::BTreeMap;
 use std::{fs, io};
 
@@ -56,6 +57,34 @@ pub(crate) fn numa_node(cpus: &[u32]) -> Option<u32> {
     };
     let first = node_of(cpus.first()?)?;
     cpus.iter().all(|cpu| node_of(cpu) == Some(first)).then_some(first)
+}
+
+/// The PCT's stay on processors that have no rank. Dropping it lets the PCT run where it could before.
+#[derive(Debug)]
+pub(crate) struct Aside(CpuSet);
+
+impl Aside {
+    /// Moves the PCT to `spare`, unless there are none.
+    pub fn step(spare: &[u32]) -> Option<Self> {
+        let before = sched_getaffinity(None).ok().filter(|_| !spare.is_empty())?;
+        let mut set = CpuSet::new();
+        spare.iter().for_each(|&cpu| set.set(cpu as usize));
+        confine_threads(&set);
+        Some(Self(before))
+    }
+}
+
+impl Drop for Aside {
+    fn drop(&mut self) {
+        confine_threads(&self.0);
+    }
+}
+
+fn confine_threads(set: &CpuSet) {
+    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    for thread in threads.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)) {
+        _ = sched_setaffinity(Some(thread), set);
+    }
 }
 
 #[cfg(test)]

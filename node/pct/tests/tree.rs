@@ -29,8 +29,15 @@ impl Kernel for Node {
 
     fn signal(&mut self, signal: u8) {
         for rank in self.ranks.take().into_iter().flat_map(NodeRanks::ranks) {
-            let ending = Ending::Signaled { signal, fault: None };
-            let end = RankEnd { rank, ending, usage: Default::default(), unimplemented: None, refused_bytes: None };
+            let ending = Ending::Signaled { signal };
+            let end = RankEnd {
+                rank,
+                ending,
+                usage: Default::default(),
+                unimplemented: None,
+                refused_bytes: None,
+                remains: Default::default(),
+            };
             self.out.push((self.nid, Event::RankEnded(end)));
         }
     }
@@ -97,6 +104,7 @@ fn load(id: JobId, nodes: u32) -> Message {
         portals: Default::default(),
         crowded: None,
         network: None,
+        debugging: Default::default(),
         iod: Nid::SERVICE,
         unix_time: 0,
     }))

@@ -5,7 +5,7 @@ use postcard::ser_flavors::{Flavor, Size};
 use serde::{Deserialize, Serialize};
 
 /// The first byte of every message. Raise it when a message changes shape.
-pub const VERSION: u8 = 1;
+pub const VERSION: u8 = 2;
 
 /// The longest encoded message. It bounds what a node sets aside to receive one.
 pub const MAX_MESSAGE: usize = 512 << 10;

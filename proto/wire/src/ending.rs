@@ -1,8 +1,9 @@
 //! How ranks ended, and what they and their nodes used.
 
+use crate::remains::Remains;
 use crate::smartmap::HeapReport;
-use crate::{Bytes, Nid, Rank};
-use alloc::{string::String, vec::Vec};
+use crate::{Nid, Rank};
+use alloc::{boxed::Box, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
 /// One rank's end. A rank ends with its first process; its other processes are killed then.
@@ -18,6 +19,8 @@ pub struct RankEnd {
     pub unimplemented: Option<String>,
     /// The size in bytes of the last request for memory that it was refused.
     pub refused_bytes: Option<u64>,
+    /// Where it was, if it crashed or was looked for.
+    pub remains: Box<Remains>,
 }
 
 /// How a rank ended.
@@ -29,8 +32,6 @@ pub enum Ending {
     Signaled {
         /// Linux's number for the signal.
         signal: u8,
-        /// Where, if an instruction of its own raised the signal.
-        fault: Option<Fault>,
     },
     /// Its program could not be started.
     NotLoaded {
@@ -46,19 +47,6 @@ impl Ending {
     pub fn is_failure(&self) -> bool {
         *self != Ending::Exited(0)
     }
-}
-
-/// An instruction that the processor refused.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fault {
-    /// The address that it touched, or its own if it touched none.
-    pub address: u64,
-    /// Its own address.
-    pub pc: u64,
-    /// The file that it was mapped from, and its offset there.
-    pub code: Option<(Bytes, u64)>,
-    /// Whether the address lies just below the first thread's stack.
-    pub stack_overflow: bool,
 }
 
 /// What a rank used.

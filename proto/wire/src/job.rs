@@ -31,6 +31,8 @@ pub struct Job {
     pub crowded: Option<bool>,
     /// What joins its ranks, if they are on several Linux nodes.
     pub network: Option<crate::hosted::Network>,
+    /// What helps to find a fault in the ranks.
+    pub debugging: Debugging,
     /// The node whose iod serves forwarded calls.
     pub iod: Nid,
     /// The time of day at the launch, in nanoseconds since 1970.
@@ -105,6 +107,15 @@ pub enum PortalsMode {
     Generic,
     /// On the node's last core, if the ranks leave that free; on other nodes, as in generic mode.
     Accelerated,
+}
+
+/// What helps to find a fault in the ranks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Debugging {
+    /// Whether each system call is shown on its rank's standard error.
+    pub strace: bool,
+    /// The most bytes of a core file, as `ulimit -c` gives it.
+    pub core_limit: u64,
 }
 
 /// An environment variable.

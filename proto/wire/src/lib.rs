@@ -14,6 +14,7 @@ mod ids;
 pub mod io;
 pub mod job;
 mod map;
+pub mod remains;
 pub mod runtime;
 pub mod smartmap;
 

@@ -130,7 +130,8 @@ impl Start<'_> {
         space.write(sp, argument_count.as_bytes())?;
         stack.fill(arguments, &map.arguments, argument_count, argv)?;
         stack.fill(environment, &map.environment, variables, envp)?;
-        space.write(envp + (variables + 1) * WORD, auxiliary.as_bytes())?;
+        map.auxiliary = envp + (variables + 1) * WORD..sp + len;
+        space.write(map.auxiliary.start, auxiliary.as_bytes())?;
         Ok(sp)
     }
 }

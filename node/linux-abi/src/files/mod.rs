@@ -38,7 +38,7 @@ pub use description::Description;
 pub use file::{File, Transfer};
 pub use host::{At, FileSystem};
 pub use namespace::Namespace;
-pub use open::{open_program, open_working_directory};
+pub use open::{open, open_program, open_working_directory};
 pub use ready::{Events, Readiness, Watch};
 pub use socket::{Received, Socket};
 pub use table::{Files, MAX_DESCRIPTORS};

@@ -33,6 +33,8 @@ pub(crate) struct Map {
     /// Where the program's arguments and environment were put.
     pub arguments: Range<u64>,
     pub environment: Range<u64>,
+    /// Where its auxiliary vector was put.
+    pub auxiliary: Range<u64>,
 }
 
 /// What a page fault means.
@@ -48,7 +50,16 @@ pub(crate) enum Verdict {
 impl Map {
     pub fn new(space: Arc<dyn Space>, allocator: Arc<Allocator>) -> Self {
         let (owned, stack) = (Frames::new(allocator), USER_END..USER_END);
-        Self { space, areas: RangeMap::new(), owned, heap: 0..0, stack, arguments: 0..0, environment: 0..0 }
+        Self {
+            space,
+            areas: RangeMap::new(),
+            owned,
+            heap: 0..0,
+            stack,
+            arguments: 0..0,
+            environment: 0..0,
+            auxiliary: 0..0,
+        }
     }
 
     /// The area that holds `address`.
@@ -217,6 +228,7 @@ impl Map {
         }
         (child.heap, child.stack) = (self.heap.clone(), self.stack.clone());
         (child.arguments, child.environment) = (self.arguments.clone(), self.environment.clone());
+        child.auxiliary = self.auxiliary.clone();
         Ok(())
     }
 

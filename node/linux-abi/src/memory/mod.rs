@@ -18,7 +18,7 @@ pub use frames::{Frames, Pages};
 pub(crate) use map::{Map, Verdict};
 
 use crate::platform::{Platform, Space};
-use crate::wait::{Mutex, MutexGuard};
+use crate::wait::{Mutex, MutexGuard, Patience};
 use crate::{Rank, Task, errno::Errno};
 use alloc::sync::Arc;
 use qk_abi::layout::PAGE;
@@ -44,6 +44,11 @@ impl Memory {
     /// Its mappings.
     pub fn lock(&self, task: &Task) -> Result<MutexGuard<'_, Map>, Errno> {
         self.map.lock(task)
+    }
+
+    /// Its mappings, for a thread that has been killed and still needs them.
+    pub fn lock_regardless(&self, task: &Task) -> MutexGuard<'_, Map> {
+        self.map.lock_with(task, Patience::Uninterruptible).expect("nothing interrupts the wait")
     }
 }
 

@@ -75,6 +75,7 @@ fn exit_group(task: &Task, status: u32) {
 impl Task {
     /// The last thing that a thread does.
     pub(super) fn finish(self, cpu: &mut dyn Cpu) {
+        self.leave_remains(cpu);
         self.release_futexes();
         cpu.enter(None);
         self.rank().load.remove(self.core.get());
@@ -142,7 +143,7 @@ impl Job {
         let rank = &process.rank;
         let news = match ending {
             Ending::Exited(status) => News::Exited(status),
-            Ending::Signaled { signal, .. } => News::Killed(signal),
+            Ending::Signaled { signal } => News::Killed(signal),
             Ending::NotLoaded { .. } => News::Killed(Signal::KILL.number()),
         };
         let mut table = self.table.lock();

@@ -37,20 +37,25 @@ pub(crate) struct Limits([Limit; RLIM_NLIMITS as usize]);
 
 impl Limits {
     /// The limits of a rank whose first thread has `stack` bytes of its `share`.
-    pub fn new(stack: u64, share: u64) -> Self {
+    pub fn new(stack: u64, share: u64, core_limit: u64) -> Self {
         // The C library gives every thread a stack as large as the limit, unless there is none, and here stacks are
         // backed at once. So a limit that would leave no room for MPI's own threads is shown as none.
         let stack = if stack > share / 8 { UNLIMITED } else { stack };
         let both = |limit| Limit { soft: limit, hard: limit };
         Self(core::array::from_fn(|resource| match resource as u32 {
             RLIMIT_STACK => Limit { soft: stack, hard: UNLIMITED },
-            RLIMIT_CORE => Limit { soft: 0, hard: UNLIMITED },
+            RLIMIT_CORE => Limit { soft: core_limit, hard: UNLIMITED },
             RLIMIT_NOFILE => both(MAX_DESCRIPTORS as u64),
             RLIMIT_NPROC => both(MAX_THREADS as u64),
             RLIMIT_SIGPENDING => both(MAX_QUEUED as u64),
             RLIMIT_NICE | RLIMIT_RTPRIO => both(0),
             _ => both(UNLIMITED),
         }))
+    }
+
+    /// The most bytes that its core file may have.
+    pub fn core(&self) -> u64 {
+        self.0[RLIMIT_CORE as usize].soft
     }
 
     /// The stack that the next program is to get, unless there is no limit.

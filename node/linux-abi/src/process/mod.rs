@@ -23,12 +23,13 @@ pub(crate) use thread::{Attention, Member, Name, Thread};
 use crate::files::Files;
 use crate::memory::Memory;
 use crate::platform::Instant;
+use crate::postmortem::{Fault, Scene};
 use crate::signal::{Actions, Pending, Signal};
 use crate::time::timers::Timers;
 use crate::{Rank, wait::WaitQueue};
 use alloc::{sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use wire::ending::{Ending, Fault};
+use wire::ending::Ending;
 
 /// The id of a process or thread. No two on the node have the same.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,7 +97,8 @@ pub(crate) struct State {
     pub orphan_signal: Option<Signal>,
     pub stopped: bool,
     /// Its last fault. A handler may well print something and raise the signal again, as the MPIs' do.
-    pub fault: Option<(Signal, Fault)>,
+    pub fault: Option<Fault>,
+    pub scene: Scene,
     pub timers: Timers,
 
     /// How it will end, once that is decided.
@@ -185,7 +187,6 @@ impl State {
 
     /// Ends every thread because of `signal`.
     pub fn end_by(&mut self, signal: Signal) {
-        let fault = self.fault.take().filter(|(raised, _)| *raised == signal).map(|(_, fault)| fault);
-        self.end(Ending::Signaled { signal: signal.number(), fault });
+        self.end(Ending::Signaled { signal: signal.number() });
     }
 }

@@ -47,7 +47,8 @@ impl Unborn {
         let pid = table.unused_id();
         let member = Member::new(pid, Name::default(), CoreSet::of(rank.cores()), SignalSet(0));
         let thread = member.thread.clone();
-        let limits = Limits::new(job.description().resources.stack, rank.memory().usage().total);
+        let wire::job::Job { resources, debugging, .. } = job.description();
+        let limits = Limits::new(resources.stack, rank.memory().usage().total, debugging.core_limit);
         let process = Arc::new(Process {
             pid,
             rank: rank.clone(),

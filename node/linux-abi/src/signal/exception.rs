@@ -5,10 +5,10 @@ use super::{Info, Signal};
 use crate::Task;
 use crate::memory::Verdict;
 use crate::platform::{Access, Cpu, Instant};
+use crate::postmortem::{self, Fault};
 use crate::wait::WaitQueue;
 use linux_raw_sys::general::*;
 use qk_abi::layout::SLOT;
-use wire::ending::Fault;
 
 // Intel's manual, volume 3, table 6-1.
 const DIVIDE: u8 = 0;
@@ -57,12 +57,13 @@ impl Task {
             SEGMENT_NOT_PRESENT | STACK_SEGMENT => (Signal::BUS, SI_KERNEL, 0),
             _ => (Signal::SEGV, SI_KERNEL, 0),
         };
-        let view = map.area_at(pc).and_then(|(_, area)| area.view);
         let fault = Fault {
+            signal,
+            code,
+            tid: self.tid(),
             address: if vector == PAGE_FAULT { address } else { pc },
-            pc,
-            code: view.map(|view| (view.object.name.to_vec().into(), view.offset_of(pc))),
-            stack_overflow: vector == PAGE_FAULT && map.is_below_stack(address),
+            position: postmortem::position(cpu.registers()),
+            below_stack: vector == PAGE_FAULT && map.is_below_stack(address),
         };
         drop(map);
         let slots = 1..=u64::from(self.job().node().count);
@@ -70,7 +71,7 @@ impl Task {
             let deadline = Instant(self.platform().now().0 + PEER_GRACE);
             _ = self.wait_killable(&WaitQueue::default(), Some(deadline), || None::<()>);
         }
-        self.process.state.lock().fault = Some((signal, fault));
+        self.note_fault(fault);
         let trap = Trap { vector: vector.into(), error: error.into(), address };
         self.force(cpu, Info::from_fault(signal, code, reported), trap);
     }

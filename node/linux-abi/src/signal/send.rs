@@ -51,6 +51,7 @@ impl State {
             Effect::Nothing if !held => return Ok(()),
             // At once, so that it also ends the waits that other signals do not.
             Effect::End if signal == Signal::KILL || taker.is_some_and(|taker| !taker.blocked.contains(signal)) => {
+                self.scene.culprit = self.scene.culprit.or(taker.map(|taker| taker.thread.tid()));
                 self.end_by(signal);
                 return Ok(());
             }

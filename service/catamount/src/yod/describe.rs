@@ -13,7 +13,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use wire::job::{self, Job, Resources, User, Value, Variable};
+use wire::job::{self, Debugging, Job, Resources, User, Value, Variable};
 use wire::{Bytes, RankMap};
 
 /// The least stack that a rank gets by default.
@@ -86,6 +86,10 @@ impl Parts<'_> {
             portals: self.options.portals.unwrap_or_default(),
             crowded: super::portals::crowded()?,
             network: None,
+            debugging: Debugging {
+                strace: self.options.strace,
+                core_limit: process::getrlimit(Resource::Core).current.unwrap_or(u64::MAX),
+            },
             iod: self.machine.launcher(),
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         };

@@ -4,7 +4,7 @@ use super::describe::{self, Parts};
 use super::driver::{Driver, End};
 use super::environment::Environment;
 use super::error::{Context, Error};
-use super::job::{Event, Progress};
+use super::job::{Event, Failure, Progress};
 use super::nodes::{Nodes, Site};
 use super::options::{Options, System};
 use super::plan::Plan;
@@ -90,6 +90,9 @@ pub fn run(options: &Options, plan: &Plan, site: Site) -> Result<u8, Error> {
 
     let end = driver.run(Progress::new(job, options.time_limit, driver.now()), machine, streams);
 
+    if options.system() == System::Linux && matches!(end.record.failure, Some(Failure::Down(..) | Failure::Lost(_))) {
+        machine::kill_strays(&scratch.files);
+    }
     let mut error = verdict::explain(&end.record, map, resources.stack);
     let smartmap = &smartmap::outcomes(options, &end.record, pmi);
     let mut messages = Vec::new();

@@ -3,6 +3,7 @@
 //! [`plan`] and [`job`] decide, and touch nothing. [`launch`] starts the [`nodes`] and the servers, and [`driver`]
 //! joins them to those decisions.
 
+mod backtrace;
 mod denials;
 mod describe;
 mod driver;
@@ -16,6 +17,7 @@ pub(crate) mod nodes;
 pub(crate) mod options;
 mod plan;
 mod portals;
+mod postmortem;
 mod program;
 mod report;
 mod scratch;

@@ -3,11 +3,13 @@
 use super::environment::Environment;
 use super::error::{Error, plain, status};
 use super::options::Subset;
+use super::signals;
 use machine::host;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::read::{ReadCache, ReadRef};
 use object::{LittleEndian, pod};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fmt::{self, Display};
@@ -15,7 +17,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 /// How much of a file Linux looks at for its `#!` line.
 const HEAD: u64 = 256;
@@ -119,13 +121,25 @@ impl LibraryCheck<'_> {
     /// Waits for the answers.
     pub fn finish(self) -> Result<(), Error> {
         self.0.into_iter().try_for_each(|(subset, program, loader)| {
-            let output = loader.wait_with_output().ok();
+            let output = await_loader(loader);
             match output.and_then(|output| String::from_utf8_lossy(&output.stderr).lines().find_map(loader_complaint)) {
                 Some(cause) => Err(missing(subset.blame(format_args!("cannot run {}: {cause}", program.display())))),
                 None => Ok(()),
             }
         })
     }
+}
+
+/// What the loader said. It may hang on a file system that does, so a signal ends the wait.
+fn await_loader(mut loader: Child) -> Option<Output> {
+    const SIGNAL_POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+    while poll(&mut [PollFd::new(loader.stderr.as_ref()?, PollFlags::IN)], Some(&SIGNAL_POLL)) == Ok(0) {
+        if signals::has_come() {
+            _ = loader.kill();
+            return None;
+        }
+    }
+    loader.wait_with_output().ok()
 }
 
 /// What is wrong, if `line` is one of the loader's fatal complaints.

@@ -6,12 +6,14 @@
 use super::error::Error;
 use super::job::Record;
 use super::options::System;
-use super::{signals, smartmap, verdict};
+use super::symbols::Symbols;
+use super::{backtrace::Backtrace, signals, smartmap};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 use wire::ending::{self, RankEnd};
+use wire::remains::{CoreFile, Trace};
 use wire::{Nid, RankMap};
 
 /// Raised when a field is removed or changes its meaning.
@@ -69,6 +71,8 @@ struct Rank<'a> {
     unimplemented_call: Option<&'a str>,
     refused_bytes: Option<u64>,
     smartmap: Option<&'a smartmap::Outcome>,
+    backtrace: Option<Vec<String>>,
+    core_file: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -111,6 +115,7 @@ pub fn write(to: impl Write, facts: &Facts<'_>, record: &Record) -> io::Result<(
     // A Linux node shares its kernel with the host, so it cannot count what that kernel does.
     let on_qk = facts.system == System::Qk;
     let places = facts.map.nodes().flat_map(|node| node.ranks().map(move |rank| (rank, node.nid)));
+    let symbols = &mut Symbols::default();
     let report = Report {
         format: FORMAT,
         status: facts.error.map_or(0, |error| error.status),
@@ -120,7 +125,7 @@ pub fn write(to: impl Write, facts: &Facts<'_>, record: &Record) -> io::Result<(
         crowded: facts.crowded,
         boot_seconds: record.loaded_at.map(|at| at.as_secs_f64()),
         elapsed_seconds: facts.elapsed.as_secs_f64(),
-        ranks: places.map(|(id, nid)| rank(id, nid, record.ends.get(&id), facts)).collect(),
+        ranks: places.map(|(id, nid)| rank(id, nid, record.ends.get(&id), facts, symbols)).collect(),
         nodes: facts.nodes.iter().map(|spec| node(spec, record.reports.get(&spec.nid), on_qk)).collect(),
     };
     let mut to = BufWriter::new(to);
@@ -129,14 +134,27 @@ pub fn write(to: impl Write, facts: &Facts<'_>, record: &Record) -> io::Result<(
     to.flush()
 }
 
-fn rank<'a>(rank: wire::Rank, nid: Nid, end: Option<&'a RankEnd>, facts: &Facts<'a>) -> Rank<'a> {
+fn rank<'a>(
+    rank: wire::Rank,
+    nid: Nid,
+    end: Option<&'a RankEnd>,
+    facts: &Facts<'a>,
+    symbols: &mut Symbols,
+) -> Rank<'a> {
+    let trace = end.and_then(|end| end.remains.whereabouts.as_ref().or(end.remains.crash.as_ref().map(|it| &it.trace)));
+    let frames = |trace: &Trace| Backtrace::unwind(trace, symbols).frames().iter().map(ToString::to_string).collect();
+    let backtrace = trace.map(frames);
+    let core_file = end.and_then(|end| match end.remains.core.as_ref()? {
+        CoreFile::Written(path) | CoreFile::Truncated(path, _) => Some(String::from_utf8_lossy(path).into_owned()),
+        CoreFile::ByPattern(_) | CoreFile::Failed(_) => None,
+    });
     let usage = end.map(|end| &end.usage);
     let seconds = |nanoseconds| Duration::from_nanos(nanoseconds).as_secs_f64();
     Rank {
         rank: rank.0,
         nid: nid.0,
         cores: usage.map(|usage| &usage.cores[..]),
-        ending: end.map(|end| ending(&end.ending)),
+        ending: end.map(|end| ending(end, symbols)),
         elapsed_seconds: usage.map(|usage| seconds(usage.elapsed)),
         cpu_seconds: usage.map(|usage| seconds(usage.cpu_time)),
         peak_memory_bytes: usage.map(|usage| usage.peak_memory),
@@ -148,19 +166,22 @@ fn rank<'a>(rank: wire::Rank, nid: Nid, end: Option<&'a RankEnd>, facts: &Facts<
         unimplemented_call: end.and_then(|end| end.unimplemented.as_deref()),
         refused_bytes: end.and_then(|end| end.refused_bytes),
         smartmap: facts.smartmap.get(&rank),
+        backtrace,
+        core_file,
     }
 }
 
-fn ending(ending: &ending::Ending) -> Ending<'_> {
-    match ending {
+fn ending<'a>(end: &'a RankEnd, symbols: &mut Symbols) -> Ending<'a> {
+    let crash = end.remains.crash.as_ref().filter(|crash| !crash.of_child);
+    match &end.ending {
         ending::Ending::Exited(status) => Ending::Exited { status: *status },
         ending::Ending::NotLoaded { cause, .. } => Ending::NotLoaded { cause },
-        ending::Ending::Signaled { signal, fault } => Ending::Signaled {
+        ending::Ending::Signaled { signal } => Ending::Signaled {
             signal: *signal,
             name: signals::name(*signal),
-            address: fault.as_ref().map(|fault| fault.address),
-            place: fault.as_ref().map(verdict::place),
-            stack_overflow: fault.as_ref().is_some_and(|fault| fault.stack_overflow),
+            address: crash.and_then(|crash| crash.address),
+            place: crash.map(|crash| Backtrace::unwind(&crash.trace, symbols).frames()[0].to_string()),
+            stack_overflow: crash.is_some_and(|crash| crash.overflow.is_some()),
         },
     }
 }

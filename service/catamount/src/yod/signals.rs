@@ -1,7 +1,15 @@
 //! The signals that yod passes on, taken as events by a thread of their own.
 
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, thread};
+
+static HAS_COME: AtomicBool = AtomicBool::new(false);
+
+/// Whether a signal has come that ends a job which has not started.
+pub fn has_come() -> bool {
+    HAS_COME.load(Relaxed)
+}
 
 /// `SIGSEGV`, or `signal 40`.
 pub fn name(signal: u8) -> String {
@@ -27,6 +35,11 @@ pub fn listen(on_signal: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
     }
     let blocked: SigSet = wanted | SIGTTIN;
     blocked.thread_block()?;
-    let wait = move || std::iter::from_fn(|| wanted.wait().ok()).for_each(on_signal);
+    let wait = move || {
+        while let Ok(signal) = wanted.wait() {
+            on_signal(signal);
+            HAS_COME.fetch_or(signal != SIGTSTP, Relaxed);
+        }
+    };
     thread::Builder::new().name("signals".into()).spawn(wait).map(drop)
 }

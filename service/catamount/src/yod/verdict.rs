@@ -2,9 +2,9 @@
 
 use super::error::{Error, errno_text, plain, status};
 use super::job::{BOOT_LIMIT, Departure, Failure, Record};
-use super::{denials, signals, symbols};
+use super::{denials, postmortem, signals};
 use crate::units::size;
-use wire::ending::{Ending, Fault, RankEnd};
+use wire::ending::{Ending, RankEnd};
 use wire::{Rank, RankMap};
 
 /// Explains what went wrong first, if anything did. Ranks had `stack` bytes of stack.
@@ -18,7 +18,8 @@ pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
     Some(match record.failure.as_ref()? {
         Failure::Ended(rank) => {
             let (status, what) = ending(&record.ends[rank], record, stack);
-            of_rank(rank, status, &what)
+            let error = of_rank(rank, status, &what);
+            Error { message: error.message + &postmortem::core_file(record, *rank), ..error }
         }
         Failure::Aborted(rank, code) => {
             of_rank(rank, (*code as u8).max(status::FAILED), &format!("called MPI_Abort with code {code}"))
@@ -41,14 +42,12 @@ pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
             "node {nid} did not boot within {} seconds; -v shows its console",
             BOOT_LIMIT.as_secs()
         )),
-        Failure::TimeLimit(limit) => Error::new(
-            status::TIME_LIMIT,
-            format_args!(
-                "the job reached its time limit of {} s; raise it with -tlimit{}",
-                limit.as_secs_f64(),
-                denials::hints(record, None)
-            ),
-        ),
+        Failure::TimeLimit(limit) => {
+            let (limit, places) = (limit.as_secs_f64(), postmortem::whereabouts(record));
+            let hints = denials::hints(record, None);
+            let message = format!("the job reached its time limit of {limit} s{places}; raise it with -tlimit{hints}");
+            Error::new(status::TIME_LIMIT, message)
+        }
         Failure::Interrupted(signal) => {
             Error::new(status::signaled(*signal), format_args!("the job was ended by {}", signals::name(*signal)))
         }
@@ -71,21 +70,22 @@ fn departure(how: Departure) -> (i32, String) {
 }
 
 fn ending(end: &RankEnd, record: &Record, stack: u64) -> (u8, String) {
+    let crash = end.remains.crash.as_ref();
     match &end.ending {
-        Ending::Exited(status) => (*status, format!("exited with status {status}")),
+        Ending::Exited(status) => {
+            let child = crash.map(|crash| format!(", after a process of its own {}", postmortem::crash(crash, stack)));
+            (*status, format!("exited with status {status}{}", child.unwrap_or_default()))
+        }
         Ending::NotLoaded { errno, cause } => {
             let status = if *errno == libc::ENOENT { status::NOT_FOUND } else { status::CANNOT_LOAD };
             (status, format!("cannot start its program: {}", plain(cause)))
         }
-        Ending::Signaled { signal, fault } => {
+        Ending::Signaled { signal } => {
             let name = signals::name(*signal);
-            let what = match fault {
-                Some(fault) if fault.stack_overflow => {
-                    format!("overflowed its {} stack in {}; raise it with -stack", size(stack), place(fault))
-                }
-                Some(fault) => format!("was killed by {name} at address {:#x} in {}", fault.address, place(fault)),
-                None if record.passed_on.contains(signal) => format!("was killed by {name}, which yod passed on"),
-                // A Linux node does not learn where a rank faulted. But one that never held that much had stack left.
+            let what = match crash.filter(|crash| crash.signal == *signal) {
+                _ if record.passed_on.contains(signal) => format!("was killed by {name}, which yod passed on"),
+                Some(crash) => postmortem::crash(crash, stack),
+                // On Linux, libsmartmap was not there to see it. But a rank that never held that much had stack left.
                 None if i32::from(*signal) == libc::SIGSEGV && end.usage.peak_memory >= stack => {
                     format!("was killed by {name}; if it overflowed its {} stack, raise it with -stack", size(stack))
                 }
@@ -96,18 +96,10 @@ fn ending(end: &RankEnd, record: &Record, stack: u64) -> (u8, String) {
     }
 }
 
-/// Where the faulting instruction is.
-pub fn place(fault: &Fault) -> String {
-    match &fault.code {
-        Some((file, offset)) => symbols::describe(file, *offset),
-        None => format!("code at {:#x}", fault.pc),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use wire::{Bytes, Nid, Run};
+    use wire::{Nid, Run};
 
     fn verdict(failure: Failure, end: Option<RankEnd>) -> (u8, String) {
         let map = RankMap::try_from(vec![Run { first: Nid(0), nodes: 2, ranks_a_node: 2, program: 0 }]).unwrap();
@@ -117,18 +109,14 @@ mod tests {
     }
 
     fn end(ending: Ending) -> RankEnd {
-        RankEnd { rank: Rank(3), ending, usage: Default::default(), unimplemented: None, refused_bytes: None }
-    }
-
-    #[test]
-    fn a_crash_says_where_and_an_overflow_says_what_to_do() {
-        let crash = |stack_overflow| {
-            let code = Some((Bytes::from(*b"/gone/a.out"), 0x4c));
-            let fault = Some(Fault { address: 8, pc: 0x40004c, code, stack_overflow });
-            verdict(Failure::Ended(Rank(3)), Some(end(Ending::Signaled { signal: 11, fault })))
-        };
-        assert_eq!(crash(false), (139, "rank 3 (node 1) was killed by SIGSEGV at address 0x8 in a.out+0x4c".into()));
-        assert_eq!(crash(true).1, "rank 3 (node 1) overflowed its 16 MiB stack in a.out+0x4c; raise it with -stack");
+        RankEnd {
+            rank: Rank(3),
+            ending,
+            usage: Default::default(),
+            unimplemented: None,
+            refused_bytes: None,
+            remains: Default::default(),
+        }
     }
 
     #[test]

@@ -16,6 +16,7 @@ use std::time::Duration;
 use wire::control::Message;
 use wire::ending::{NodeReport, RankEnd};
 use wire::job::Job;
+use wire::remains::LOCATE;
 use wire::runtime::Step;
 use wire::{JobId, Nid, Rank};
 
@@ -316,7 +317,10 @@ impl Progress {
     fn expire(&mut self, now: Duration) {
         match &self.phase {
             Phase::Booting(_, waiting) => self.fail(Failure::NotBooted(*waiting.first().unwrap_or(&self.root)), now),
-            Phase::Running => self.fail(Failure::TimeLimit(self.time_limit.unwrap_or_default()), now),
+            Phase::Running => {
+                self.actions.push(Action::Send(self.root, Message::Signal { job: self.id, signal: LOCATE }));
+                self.fail(Failure::TimeLimit(self.time_limit.unwrap_or_default()), now);
+            }
             Phase::Ending => self.drain(now),
             Phase::Draining | Phase::Done => self.enter(Phase::Done, None),
         }

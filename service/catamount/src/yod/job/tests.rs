@@ -29,6 +29,7 @@ impl Simulation {
             portals: Default::default(),
             crowded: None,
             network: None,
+            debugging: Default::default(),
             iod: Nid::SERVICE,
             unix_time: 0,
         };
@@ -75,7 +76,14 @@ fn ready(nid: u32) -> Event {
 
 fn exited(rank: u32, status: u8) -> Event {
     let (rank, ending) = (Rank(rank), Ending::Exited(status));
-    let end = RankEnd { rank, ending, usage: Default::default(), unimplemented: None, refused_bytes: None };
+    let end = RankEnd {
+        rank,
+        ending,
+        usage: Default::default(),
+        unimplemented: None,
+        refused_bytes: None,
+        remains: Default::default(),
+    };
     Event::Message(Nid(0), Message::Ended { job: ID, end: Box::new(end) })
 }
 
@@ -176,7 +184,7 @@ fn the_time_limit_holds_against_deaf_nodes_and_a_stalled_reader() {
     let limit = Duration::from_secs(10);
     let mut job = Simulation::running(Some(limit));
     assert_eq!(job.progress.deadline(), Some(limit));
-    assert_eq!(job.pass(limit), [send(SIGKILL)]);
+    assert_eq!(job.pass(limit), [send(LOCATE), send(SIGKILL)]);
     assert_eq!(job.pass(END_LIMIT), [Action::Drain]);
     job.pass(GRACE);
     assert_eq!(job.done(), Some(Failure::TimeLimit(limit)));
