@@ -145,6 +145,18 @@ fn a_signal_ends_a_boot_that_hangs() {
 }
 
 #[test]
+fn a_slow_boot_shows_progress_on_a_terminal_and_leaves_no_trace() {
+    const SHOWN: &str = "yod: booting: 0 of 2 nodes ready";
+    let yod = with_qemu("-sz 2 -SN echo up", r#"until [ -e go ]; do sleep 0.05; done; exec qemu-system-x86_64 "$@""#);
+    let mut running = yod.under(c("terminal"), &["foreground"]).spawn();
+    running.wait_for(SHOWN, 1);
+    fs::write(running.path("go"), "").unwrap();
+    let job = running.finish();
+    let (erased, output) = job.assert_success().stdout.split_once("\rup\r\n").unwrap_or_else(|| panic!("{job}"));
+    assert!(erased.ends_with(&" ".repeat(20)) && output == "up\r\n", "{job}");
+}
+
+#[test]
 fn a_kernel_panic_ends_the_job() {
     let yod = with_qemu("", r#"exec qemu-system-x86_64 "$@" -monitor unix:monitor,server=on,wait=off"#);
     let mut running = yod.arg(c("rank")).arg("wait").spawn();

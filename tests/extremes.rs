@@ -2,7 +2,7 @@
 
 use crate::support::{Yod, c, c_with, ending_rounds, processes, wait_until};
 use rustix::fs::{CWD, Mode, mkfifoat};
-use rustix::process::Signal;
+use rustix::process::{Signal, kill_process};
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
@@ -87,13 +87,12 @@ fn a_program_of_a_gibibyte_runs() {
 }
 
 #[test]
-fn an_interrupt_ends_a_long_load() {
-    let running = with_padding(Yod::new(""), GIB).spawn();
-    let bytes_read = || {
-        let counts = fs::read_to_string(format!("/proc/{}/io", running.pid())).unwrap();
-        counts.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
-    };
-    wait_until("the node is fetching the program", || bytes_read() > 16 << 20);
-    running.signal(Signal::INT);
-    assert_eq!(running.finish().assert_failure(130, &["SIGINT"]).stdout, "");
+fn a_long_load_shows_progress_on_a_terminal_and_an_interrupt_ends_it() {
+    // Lost frames make the load long on any host.
+    let yod = with_padding(Yod::new("").env("YOD_LINK_FAULTS", "drop=5"), GIB);
+    let mut running = yod.under(c("terminal"), &["foreground"]).spawn();
+    running.wait_for("yod: loading padded: ", 2);
+    kill_process(processes::children(running.pid())[0], Signal::INT).unwrap();
+    let job = running.finish();
+    assert!(job.status == 130 && job.stdout.contains("  \ryod: rank 0 (node 0) was killed by SIGINT"), "{job}");
 }

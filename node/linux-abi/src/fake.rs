@@ -37,7 +37,7 @@ pub fn task() -> (Task, Arc<Kernel>) {
         directory: Bytes::from("/"),
         scratch: Bytes::from("/scratch"),
         user: User::default(),
-        resources: Resources { cores: 1, heap: None, stack: LARGE_PAGE, small_pages: false },
+        resources: Resources { cores: 1, heap: None, stack: LARGE_PAGE, image: 0, small_pages: false },
         portals: Default::default(),
         crowded: None,
         network: None,

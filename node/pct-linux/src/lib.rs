@@ -14,8 +14,8 @@ mod postmortem;
 mod ptrace;
 mod ranks;
 mod spawn;
-mod tenant;
 mod strace;
+mod tenant;
 pub mod topology;
 mod whereabouts;
 

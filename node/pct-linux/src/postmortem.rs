@@ -2,20 +2,20 @@
 
 use crate::ptrace;
 use inspect::stack;
-use rustix::process::{self, Pid};
-use std::ffi::OsStr;
-use std::fs::{self, File};
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, ReadCache};
+use rustix::process::{self, Pid};
+use std::ffi::OsStr;
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
+use wire::Rank;
 use wire::job::Job;
 use wire::remains::{CRASHES, CoreFile, Crash, Remains, Stack, Testimony};
-use wire::Rank;
 
 /// How far a file's time may lag behind the clock.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
@@ -65,7 +65,8 @@ impl Scene {
         let uses_pid = fs::read("/proc/sys/kernel/core_uses_pid").is_ok_and(|flag| !flag.starts_with(b"0"));
         let path = self.directory.join(core_name(&pattern(), uses_pid, pid, signal)?);
         let file = File::open(path.is_file().then_some(&path)?).ok()?;
-        let len = file.metadata().ok().filter(|it| it.modified().is_ok_and(|at| at + CLOCK_SLACK >= self.started))?.len();
+        let len =
+            file.metadata().ok().filter(|it| it.modified().is_ok_and(|at| at + CLOCK_SLACK >= self.started))?.len();
         let path = path.as_os_str().as_bytes().to_vec().into();
         // Linux reports a core that it gave up on like any other.
         Some(match promised_len(file) {

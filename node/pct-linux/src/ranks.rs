@@ -1,6 +1,5 @@
 //! A node's ranks, as Linux processes.
 
-use crate::{children, whereabouts};
 use crate::handover::Settings;
 use crate::heap::{self, SharedHeap};
 use crate::portals::Portals;
@@ -8,6 +7,7 @@ use crate::postmortem::Scene;
 use crate::spawn::{self, Leader};
 use crate::tenant::Tenant;
 use crate::topology::Aside;
+use crate::{children, whereabouts};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;

@@ -65,7 +65,8 @@ impl Leader {
         let mut set = CpuSet::new();
         cpus.iter().for_each(|&cpu| set.set(cpu as usize));
         let cpus = Some((set, topology::numa_node(cpus))).filter(|_| !cpus.is_empty());
-        let traced = job.debugging.strace.then(|| errors.try_clone().map(|output| (rank, output.into()))).transpose()?;
+        let traced =
+            job.debugging.strace.then(|| errors.try_clone().map(|output| (rank, output.into()))).transpose()?;
         let setup = Setup { parent: process::getpid(), pmi, cpus, stack, job, heritage, traced };
         command.stdin(input).stdout(output).stderr(errors).process_group(0);
         let (failure, mut report) = io::pipe()?;

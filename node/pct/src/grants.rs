@@ -52,10 +52,12 @@ pub fn divide(node: &Inventory, ranks: u32, each: Resources) -> Result<Grants, M
     // Tables for small pages take 1/512 of what they map. The rest is for processes and kernel stacks.
     let system = whole_pages(free / 128) + u64::from(ranks + 1) * LARGE_PAGE;
     let pool = (free / 8).max(AMPLE_POOL.min(free / 4)).max(LEAST_POOL);
-    let equal = whole_pages(free.saturating_sub(system + pool) / u64::from(ranks));
+    // A large program leaves half of the usual pool for everything else.
+    let pool = pool.max(each.image.saturating_add(pool / 2));
+    let equal = whole_pages(free.saturating_sub(system).saturating_sub(pool) / u64::from(ranks));
     let least = each.heap.unwrap_or(0).saturating_add(each.stack).saturating_add(RANK_OVERHEAD + LARGE_PAGE - 1);
     let share = equal.max(whole_pages(least));
-    let needed = share.saturating_mul(ranks.into()).saturating_add(system + LEAST_POOL);
+    let needed = share.saturating_mul(ranks.into()).saturating_add(system + LEAST_POOL).saturating_add(each.image);
     if needed > free {
         return Err(Misfit::Memory { needed, free });
     }
@@ -96,7 +98,7 @@ mod tests {
     use super::*;
     use qk_abi::pct::Phys;
 
-    const EACH: Resources = Resources { cores: 1, heap: None, stack: 16 * MIB, small_pages: false };
+    const EACH: Resources = Resources { cores: 1, heap: None, stack: 16 * MIB, image: 0, small_pages: false };
 
     /// A node with a hole below 4 GiB.
     fn node() -> Inventory {
@@ -121,6 +123,13 @@ mod tests {
             assert!(all.iter().all(|&part| node().memory.iter().any(|whole| whole.contains(part))));
             assert_eq!(total(&all), total(&node().memory));
         }
+    }
+
+    #[test]
+    fn the_pool_grows_to_hold_a_large_program() {
+        let with_image = |image| divide(&node(), 2, Resources { image, ..EACH });
+        assert!(total(&with_image(2048 * MIB).unwrap().pool) >= (2048 + 256) * MIB);
+        assert!(matches!(with_image(4050 * MIB), Err(Misfit::Memory { .. })));
     }
 
     #[test]

@@ -100,7 +100,7 @@ fn load(id: JobId, nodes: u32) -> Message {
         directory: Default::default(),
         scratch: Default::default(),
         user: Default::default(),
-        resources: Resources { cores: 1, heap: None, stack: 0, small_pages: false },
+        resources: Resources { cores: 1, heap: None, stack: 0, image: 0, small_pages: false },
         portals: Default::default(),
         crowded: None,
         network: None,

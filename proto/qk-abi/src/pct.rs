@@ -66,7 +66,6 @@ pub struct Inventory {
 
 /// Something that the PCT must deal with.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "one lives at a time, only to be encoded or acted on")]
 pub enum Notice<'a> {
     /// A control message has arrived.
     Message {

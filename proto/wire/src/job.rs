@@ -94,6 +94,8 @@ pub struct Resources {
     pub heap: Option<u64>,
     /// Bytes of stack for the first thread.
     pub stack: u64,
+    /// Bytes of its program's file that are loaded, of which a qk node keeps one copy for all its ranks.
+    pub image: u64,
     /// Use 4 KB pages only.
     pub small_pages: bool,
 }

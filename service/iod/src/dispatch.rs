@@ -4,7 +4,7 @@ use crate::handles::{Handles, Open, Origin, Owner};
 use crate::workers::{Order, Workers};
 use crate::{files, inodes::Inodes, locks, names::Names, paths, sockets, streams, waits::Waits, watcher::Watcher};
 use rustix::{fs::OFlags, io::Errno};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::{collections::HashMap, io, os::fd::OwnedFd, sync::Arc};
 use wire::io::{Answer, Call, ErrorNumber, FileOp, Kind, Notice, Opened, PathOp, Reply, Request, Tag};
 use wire::{Nid, RankMap};
@@ -32,6 +32,8 @@ pub struct Service {
     pub waits: Waits,
     pub watcher: Watcher,
     pub workers: Workers,
+    /// The bytes of programs and mapped files that nodes have asked for.
+    pub fetched: AtomicU64,
 }
 
 /// A request on its way to a worker.
@@ -73,6 +75,7 @@ impl Service {
             waits: Waits::default(),
             watcher: Watcher::new()?,
             workers: Workers::default(),
+            fetched: AtomicU64::new(0),
         })
     }
 
@@ -211,6 +214,7 @@ impl Service {
             }
             (Call::File(_, op), Some(open)) => files::serve(self, open, op, &mut buffer),
             (Call::Fetch { version, first, count, .. }, Some(open)) => {
+                self.fetched.fetch_add(u64::from(count) * wire::io::BLOCK, Ordering::Relaxed);
                 files::fetch(open, version, first, count, &mut buffer)
             }
             (Call::Stream(_, op), Some(open)) => return streams::serve(self, open, job.tag, op),

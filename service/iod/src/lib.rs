@@ -62,6 +62,11 @@ impl Server {
         self.service.deliver(from, bytes);
     }
 
+    /// The bytes of programs and mapped files that nodes have asked for.
+    pub fn fetched_bytes(&self) -> u64 {
+        self.service.fetched.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
     /// Closes what `rank`, which has ended, still holds.
     pub fn release(&self, rank: Rank) {
         for open in self.service.handles.release(rank) {

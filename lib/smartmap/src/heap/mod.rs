@@ -265,6 +265,9 @@ fn out_of_memory() -> *mut u8 {
     std::ptr::null_mut()
 }
 
+/// What libraries may be taken to hold of a heap, as on QK.
+const LIBRARY_DATA: isize = 8 << 20;
+
 impl Policy {
     /// Calls `allocate` for a block of `size` that replaces `old` bytes, unless that would go past `-heap`.
     fn within_limit(&self, size: usize, old: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
@@ -272,7 +275,11 @@ impl Policy {
             return allocate();
         }
         let growth = isize::try_from(size.saturating_sub(old)).unwrap_or(isize::MAX);
-        let take = |remaining: isize| (growth == 0 || growth <= remaining).then(|| remaining - growth);
+        // What libraries have taken does not keep a program from having its whole heap as one block.
+        let share = self.node.launch.layout.share as isize;
+        let is_only_block = |remaining| size as u64 <= share as u64 && share - remaining <= LIBRARY_DATA.min(share / 2);
+        let fits = |remaining| growth == 0 || growth <= remaining || is_only_block(remaining);
+        let take = |remaining: isize| fits(remaining).then(|| remaining - growth);
         if REMAINING.fetch_update(Relaxed, Relaxed, take).is_err() {
             self.node.word(Word::Refused).store(size as u64, Relaxed);
             return out_of_memory();

@@ -53,21 +53,26 @@ macro_rules! replace {
                 HIDDEN.get_or_init(|| unsafe { Hidden::find(c_name!($name), c_name!($profiling_name)) })
             }
 
-            unsafe extern "C" fn replacement($($argument: $type),*) -> c_int {
-                // SAFETY: the arguments are the program's, which keeps MPI's contract.
-                unsafe { $body(|| hidden().real.map_or(NO_MPI, |real| real($($argument),*))) }
-            }
+            // It has the call's name for the sake of backtraces, in which the two functions below leave no frame.
+            const REPLACEMENT: Function = {
+                #[expect(non_snake_case)]
+                unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
+                    // SAFETY: the arguments are the program's, which keeps MPI's contract.
+                    unsafe { $body(|| hidden().real.map_or(NO_MPI, |real| real($($argument),*))) }
+                }
+                $name
+            };
 
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
                 // SAFETY: as above.
-                unsafe { hidden().tool.unwrap_or(replacement)($($argument),*) }
+                unsafe { hidden().tool.unwrap_or(REPLACEMENT)($($argument),*) }
             }
 
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $profiling_name($($argument: $type),*) -> c_int {
                 // SAFETY: as above.
-                unsafe { replacement($($argument),*) }
+                unsafe { REPLACEMENT($($argument),*) }
             }
         };
     };

@@ -3,7 +3,7 @@
 use super::environment::Environment;
 use super::error::{Context, Error};
 use super::options::{Options, Subset, System};
-use super::program::Programs;
+use super::program::{self, Programs};
 use super::scratch::Scratch;
 use crate::image::{self, NODES_OWN};
 use crate::units;
@@ -30,7 +30,8 @@ pub fn resources(options: &Options) -> Resources {
         (System::Qk, None) => options.memory.map_or(u64::MAX, |memory| memory / 32).clamp(LEAST_STACK, UNLIMITED_STACK),
         (System::Linux, soft) => soft.unwrap_or(u64::MAX).max(LEAST_STACK).min(limit.maximum.unwrap_or(u64::MAX)),
     });
-    Resources { cores: options.depth.unwrap_or(1), heap: options.heap, stack, small_pages: options.small_pages }
+    let image = if options.system() == System::Qk { program::largest_image(&options.subsets) } else { 0 };
+    Resources { cores: options.depth.unwrap_or(1), heap: options.heap, stack, image, small_pages: options.small_pages }
 }
 
 /// Who runs yod. Reading the mask changes it for a moment, so call this before there are other threads.

@@ -2,15 +2,18 @@
 
 use super::error::{Error, status};
 use super::job::{Action, Event, Progress, Record};
+use super::meter::Reading;
 use super::streams::Streams;
 use machine::network::Channel;
 use machine::standing::Eviction;
 use machine::{Partition, network};
 use nix::sys::signal::{Signal, raise};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
+use wire::control::Message;
 
 enum Input {
     Event(Event),
@@ -27,6 +30,8 @@ pub struct Inbox {
     sender: Sender<Input>,
     /// Forwarded calls go straight to iod, once there is one.
     iod: Arc<OnceLock<iod::Server>>,
+    /// How many nodes have said that they are ready.
+    ready: Arc<AtomicU32>,
 }
 
 impl Inbox {
@@ -69,7 +74,13 @@ impl Inbox {
 
     /// Passes on `event`.
     pub fn event(&self, event: Event) {
+        self.ready.fetch_add(matches!(event, Event::Message(_, Message::Ready(_))).into(), Relaxed);
         self.send(Input::Event(event));
+    }
+
+    /// How far the load has come.
+    pub fn reading(&self) -> Reading {
+        Reading { ready: self.ready.load(Relaxed), fetched: self.iod.get().map_or(0, iod::Server::fetched_bytes) }
     }
 
     fn send(&self, input: Input) {
@@ -99,7 +110,7 @@ impl Driver {
     /// A driver whose clock starts now. Events wait in it until [`Driver::run`].
     pub fn new() -> Self {
         let (sender, inputs) = mpsc::channel();
-        Self { inbox: Inbox { sender, iod: Arc::default() }, inputs, started: Instant::now() }
+        Self { inbox: Inbox { sender, iod: Arc::default(), ready: Arc::default() }, inputs, started: Instant::now() }
     }
 
     /// Its inbox.
@@ -154,5 +165,20 @@ impl Driver {
     fn drain(&self, streams: Streams) {
         let inbox = self.inbox();
         thread::spawn(move || inbox.send(Input::Drained { mid_line: streams.drain() }));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use wire::{Nid, VERSION};
+
+    #[test]
+    fn a_node_of_another_version_is_down_and_both_versions_are_named() {
+        let (driver, bytes) = (Driver::new(), vec![VERSION + 1, 0]);
+        let message = network::Event::Message { from: Nid(3), channel: Channel::Control, bytes };
+        driver.inbox().machine(machine::Event::Network(message));
+        let Ok(Input::Event(Event::Down(Nid(3), cause))) = driver.inputs.try_recv() else { panic!("it is not down") };
+        assert!([VERSION, VERSION + 1].iter().all(|version| cause.contains(&format!("version {version}"))), "{cause}");
     }
 }

@@ -12,7 +12,7 @@ use super::program::Programs;
 use super::report::{self, Facts};
 use super::scratch::Scratch;
 use super::streams::Streams;
-use super::{loopback, portals, say, signals, smartmap, verdict};
+use super::{loopback, meter, portals, say, signals, smartmap, verdict};
 use crate::{image, units};
 use machine::network::Channel;
 use machine::{Handover, Heritage, Partition, Terms, host};
@@ -88,7 +88,12 @@ pub fn run(options: &Options, plan: &Plan, site: Site) -> Result<u8, Error> {
         say(format_args!("running {programs} as {}", units::count(map.size(), "rank")));
     }
 
+    if !options.quiet {
+        let inbox = driver.inbox();
+        meter::start(&programs.to_string(), map.node_count(), move || inbox.reading());
+    }
     let end = driver.run(Progress::new(job, options.time_limit, driver.now()), machine, streams);
+    meter::stop();
 
     if options.system() == System::Linux && matches!(end.record.failure, Some(Failure::Down(..) | Failure::Lost(_))) {
         machine::kill_strays(&scratch.files);

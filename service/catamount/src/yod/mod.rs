@@ -12,6 +12,7 @@ pub(crate) mod error;
 mod job;
 mod launch;
 mod loopback;
+mod meter;
 mod needed;
 pub(crate) mod nodes;
 pub(crate) mod options;
@@ -87,5 +88,6 @@ pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Res
 
 /// Writes a line of yod's own, in one piece. If standard error fails, there is nowhere to say so.
 fn say(message: impl Display) {
+    meter::stop();
     _ = io::stderr().write_all(format!("yod: {message}\n").as_bytes());
 }

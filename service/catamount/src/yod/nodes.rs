@@ -65,7 +65,7 @@ pub fn of_shape(system: System, shape: &Shape, memory: Option<u64>) -> Result<Ve
     }
     let subsets = &[Subset { size: Some(Size::All), ..Subset::default() }];
     let plan = Plan::to_boot(Wish { subsets, depth: 1, spare_cores: 0 }, Some(shape), host)?;
-    plan.nodes(memory, Resources { cores: 1, heap: None, stack: 0, small_pages: false }, host)
+    plan.nodes(memory, Resources { cores: 1, heap: None, stack: 0, image: 0, small_pages: false }, host)
 }
 
 fn host_for(system: System) -> Host {

@@ -11,7 +11,7 @@ use object::read::{ReadCache, ReadRef};
 use object::{LittleEndian, pod};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, Read};
@@ -69,6 +69,17 @@ impl Display for Programs<'_> {
             several => write!(f, "{} programs", several.len()),
         }
     }
+}
+
+/// The most bytes that any of the programs loads from its file. One that cannot be run is for [`Programs::find`] to name.
+pub fn largest_image(subsets: &[Subset]) -> u64 {
+    let image = |name: &OsString| {
+        let file = &ReadCache::new(File::open(Program::find(name).ok()?.path).ok()?);
+        let segments = FileHeader64::parse(file).ok()?.program_headers(LittleEndian, file).ok()?.iter();
+        let loaded = segments.filter(|segment| segment.p_type(LittleEndian) == elf::PT_LOAD);
+        Some(loaded.map(|segment| segment.p_filesz(LittleEndian)).fold(0, u64::saturating_add))
+    };
+    subsets.iter().filter_map(|subset| image(&subset.command[0])).max().unwrap_or(0)
 }
 
 /// A program that this user may execute, and that is a whole x86-64 ELF file or a script for one.

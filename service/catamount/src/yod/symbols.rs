@@ -77,7 +77,14 @@ fn function(elf: &Elf, address: u64) -> Option<(String, u64)> {
 
 fn demangle(name: &str) -> String {
     let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.into())
+    let path = symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.into());
+    // Rust adds a hash. libsmartmap's functions are known by the names of the calls that they serve.
+    let is_hash = |text: &str| text.len() == 16 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
+    match path.rsplit_once("::h").filter(|(_, hash)| is_hash(hash)) {
+        Some((path, _)) if path.starts_with("smartmap::") => path.rsplit(':').next().unwrap_or(path).into(),
+        Some((path, _)) => path.into(),
+        None => path,
+    }
 }
 
 /// `None` for the outermost frame, and for the rare one, such as a signal's, that takes more than these registers.

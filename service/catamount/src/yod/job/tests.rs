@@ -25,7 +25,7 @@ impl Simulation {
             directory: Default::default(),
             scratch: Default::default(),
             user: User::default(),
-            resources: Resources { cores: 1, heap: None, stack: 0, small_pages: false },
+            resources: Resources { cores: 1, heap: None, stack: 0, image: 0, small_pages: false },
             portals: Default::default(),
             crowded: None,
             network: None,

@@ -69,7 +69,8 @@ impl Defaults {
             line.iter().position(|&byte| byte == b'=').ok_or("a line is 'option = value', as in 'os = linux'")?;
         let key = String::from_utf8_lossy(&line[..equals]);
         let key = key.trim().trim_start_matches('-');
-        let value = text::words(&line[equals + 1..])?.join(" ".as_ref());
+        let value = &line[equals + 1..];
+        let value = text::words(str::from_utf8(value).map_or(value, |text| text.trim().as_bytes()))?.join(" ".as_ref());
         let definition = Options::command();
         let option =
             words::option_named(&definition, key).or_else(|| words::option_named(&definition, &key.to_lowercase()));
@@ -84,6 +85,9 @@ impl Defaults {
         };
         if OF_ONE_JOB.contains(&name) {
             return Err(format!("'{key}' describes one job, so it goes on yod's command line"));
+        }
+        if value.is_empty() {
+            return Err(format!("'{key}' has no value"));
         }
         if action.takes_values() {
             return self.set(name, &value, key);
@@ -127,7 +131,7 @@ mod tests {
     #[test]
     fn the_users_file_overrides_the_sites_and_options_override_both() {
         let site = "os = linux\nppn = 4\nlabel = yes\nsmall_pages = on\nmem = 1G\nsetenv = A='x y'";
-        let user = "\u{feff}# mine\r\n\r\nN\t=\t2  # two\r\nLABEL=no\r\nheap = 64 MiB";
+        let user = "\u{feff}# mine\r\n\r\nN\t=\t2  # two\r\nLABEL=no\r\nheap\u{a0}=\u{a0}64 MiB";
         let options = read(&[site, user], "-mem 2G -setenv B=1 a").unwrap();
         assert_eq!((options.os, options.subsets[0].ranks_a_node), (Some(System::Linux), Some(2)));
         assert_eq!((options.label, options.small_pages), (false, true));
@@ -145,6 +149,7 @@ mod tests {
             ("VN = yes", "xt.conf:1: unknown option 'VN'; ranks a node are set as in 'ppn = 2'"),
             ("os = dos", "xt.conf:1: bad value 'dos' for os: it must be qk or linux"),
             ("heap = 99999T", "xt.conf:1: bad value '99999T' for heap: a size is at most 64T"),
+            ("os = # later", "xt.conf:1: 'os' has no value"),
             ("label = maybe", "xt.conf:1: bad value 'maybe' for label: it must be yes or no"),
             ("np = 4", "xt.conf:1: 'np' describes one job, so it goes on yod's command line"),
         ] {

@@ -50,7 +50,7 @@ pub fn lines(path: &Path, bytes: &[u8]) -> Result<Vec<Line>, String> {
     let text = decode(bytes).map_err(|cause| format!("{}: {cause}", path.display()))?;
     let text = text.strip_suffix(END_MARK).unwrap_or(&text);
     // Line ends are LF, with any CRs before it; or, in a file that has none, CR.
-    let line_end = if text.trim_ascii().contains(&b'\n') { b'\n' } else { b'\r' };
+    let line_end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
     let (mut lines, mut continues) = (Vec::<Line>::new(), false);
     for (number, line) in (1..).zip(text.split(|&byte| byte == line_end)) {
         // Files that were joined with `cat` have a mark on a later line.

@@ -7,7 +7,7 @@ mod tests;
 
 use super::options::{Size, Subset};
 use crate::units::size;
-use machine::{Node, Shape};
+use machine::{Node, Shape, ShapeError};
 use qk_abi::boot::MIN_MEMORY;
 use qk_abi::layout::LARGE_PAGE;
 use wire::job::Resources;
@@ -111,6 +111,9 @@ impl Plan {
             };
             let each = subset.ranks_a_node.unwrap_or(ranks.div_ceil(listed.unwrap_or(1))).min(ranks);
             check_cores(cores_for(each), host).map_err(|misfit| subset.blame(misfit))?;
+            if ranks.div_ceil(each) > Nid::SERVICE.0 {
+                return Err(subset.blame(format_args!("the job does not fit: {}", ShapeError::TooMany)));
+            }
             Ok(Subset { size: Some(Size::Ranks(ranks)), ranks_a_node: Some(each), ..subset.clone() })
         };
         let subsets = &wish.subsets.iter().map(settle).collect::<Result<Vec<_>, String>>()?;
@@ -145,6 +148,8 @@ impl Plan {
         if let Some(memory) = memory.filter(|&memory| memory > host.total_memory) {
             return Err(format!("-mem asks for {}, and this host has {}", size(memory), size(host.total_memory)));
         }
+        // A program that would crowd a node out gets room for its file, and for a copy of what is writable.
+        let for_program = if each.image > host.memory_a_core / 8 { each.image.saturating_mul(2) } else { 0 };
         let node = |ranks: NodeRanks| {
             let cores = self.cores_of(ranks.nid);
             // Where ranks need more than the default, the node needs a quarter as much again for what they share.
@@ -153,7 +158,9 @@ impl Plan {
             Node {
                 nid: ranks.nid,
                 cores,
-                memory: needed.max(host.memory_a_core * u64::from(cores)).min(host.total_memory),
+                memory: (needed.max(host.memory_a_core * u64::from(cores)))
+                    .saturating_add(for_program)
+                    .min(host.total_memory),
             }
         };
         let mut nodes: Vec<_> = self.map.nodes().map(node).collect();

@@ -3,7 +3,7 @@ use super::*;
 const GIB: u64 = 1 << 30;
 const HOST: Host =
     Host { cores: 6, max_node_cores: 255, memory_a_core: 2 * GIB, available_memory: 16 * GIB, total_memory: 32 * GIB };
-const EACH: Resources = Resources { cores: 1, heap: None, stack: 16 << 20, small_pages: false };
+const EACH: Resources = Resources { cores: 1, heap: None, stack: 16 << 20, image: 0, small_pages: false };
 
 /// A size of 0 is `all`, 0 ranks a node is the default, and so is an empty shape.
 fn plan(size: u32, ranks_a_node: u32, depth: u32, nodes: &str) -> Result<Plan, String> {
@@ -57,7 +57,7 @@ fn a_job_that_does_not_fit_says_what_is_missing() {
         (plan(0, 0, 8, "2x4"), "hold 0 ranks of 8 cores"),
         (plan(256, 0, 1, ""), "at most 255 cores, not 256"),
         (plan(1 << 30, 0, 1 << 30, ""), "at most 255 cores"),
-        (plan(1 << 30, 1, 1, ""), "hold 16777200 ranks"),
+        (plan(1 << 30, 1, 1, ""), "a machine has at most"),
         (boot(&[subset(1, 0, "1..2")], "2x4"), "node 2, which -list names, is not available"),
         (boot(&[subset(5, 2, "4,9")], ""), "nodes 4,9"),
         (boot(&[subset(1, 0, "1"), subset(1, 0, "1")], "2x4"), "no node is left for 1 rank"),

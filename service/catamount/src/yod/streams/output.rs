@@ -131,6 +131,7 @@ impl Output {
     fn write(&mut self) -> Result<(), Errno> {
         let mut left = &self.merger.output[..];
         while !left.is_empty() {
+            crate::yod::meter::stop();
             match rustix::io::write(self.to, left) {
                 Ok(count) => left = &left[count..],
                 // Another program that shares the stream may have made it non-blocking.
