@@ -9,6 +9,7 @@ crate::often_on_both_systems!(
     arithmetic_traps_and_signals_that_a_rank_sends_are_named,
     a_crash_is_seen_through_the_handlers_of_mpi,
     a_crash_is_seen_through_a_wrapper_script,
+    a_static_programs_crash_is_seen_too,
 );
 
 /// Rank 1 of `program` fails in this way.
@@ -69,4 +70,10 @@ fn a_crash_is_seen_through_the_handlers_of_mpi(os: &str) {
 fn a_crash_is_seen_through_a_wrapper_script(os: &str) {
     let job = Yod::new(&format!("-os {os} sh -c")).arg("$0 store all; exit $?").arg(c("crashes")).run();
     job.assert_failure(139, &["exited with status 139, after", "SIGSEGV at address 0x10 in store_through+0x"]);
+}
+
+fn a_static_programs_crash_is_seen_too(os: &str) {
+    let fail = |how| fail(os, c_with("crashes", &["-static"]), how);
+    fail("thread").assert_failure(139, &["SIGSEGV at address 0x10 in store_through+0x"]);
+    fail("handled-overflow").assert_failure(139, &["overflowed its 2 MiB stack in descend+0x"]);
 }

@@ -1,6 +1,6 @@
 //! What helps to find a fault: where the ranks were at the time limit, core files, and `-strace`.
 
-use crate::support::{Mpi, Outcome, Yod, c, mpi_with};
+use crate::support::{Mpi, Outcome, Yod, c, c_with, mpi_with};
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -68,6 +68,10 @@ fn the_first_rank_to_crash_leaves_a_core_that_gdb_reads(os: &str) {
         assert!(text.contains(phrase), "gdb did not say {phrase:?}: {output:?}");
     }
 
+    let yod =
+        Yod::new(&format!("-os {os} -sz 2 -stack 2M")).arg(c_with("crashes", &["-static"])).args(["store", "all"]);
+    with_core_limit(yod, "unlimited").assert_failure(139, &["core file is /"]);
+
     crash("64").assert_failure(139, &["is incomplete", "ulimit -c"]);
 }
 
@@ -87,4 +91,5 @@ fn strace_shows_the_calls_of_every_rank_and_process(os: &str) {
 
     let crashed = Yod::new(&format!("-os {os} -strace")).arg(c("crashes")).args(["handled-store", "all"]).run();
     crashed.assert_failure(139, &["SIGSEGV at address 0x10 in store_through+0x"]);
+    assert!(!crashed.stderr.contains("/maps"), "what the node does about a crash is not shown\n{crashed}");
 }

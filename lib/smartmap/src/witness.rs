@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::time::Duration;
 use std::{mem, ptr, thread};
-use wire::remains::{CRASHES, Position, STACK_DEPTH, Testimony, WITNESS_VARIABLE};
+use wire::remains::{CRASHES, DEFERENCE, Position, STACK_DEPTH, TESTIFYING, Testimony, WITNESS_VARIABLE};
 
 const PAGE: u64 = 4 << 10;
 
@@ -23,9 +23,6 @@ const HANDLER_STACK: usize = 1 << 20;
 
 /// The processor's number for a page fault.
 const PAGE_FAULT: u64 = 14;
-
-/// How long a rank that another has beaten to the core file holds back, so that the other is the one reported.
-const DEFERENCE: Duration = Duration::from_millis(200);
 
 type Action = libc::sigaction;
 type SetAction = unsafe extern "C" fn(c_int, *const Action, *mut Action) -> c_int;
@@ -188,7 +185,10 @@ fn testify(signal: c_int, info: &siginfo_t, context: &ucontext_t) {
     let register = |index: c_int| context.uc_mcontext.gregs[index as usize] as u64;
     let position = Position { pc: register(libc::REG_RIP), sp: register(libc::REG_RSP), bp: register(libc::REG_RBP) };
     // SAFETY: the ids are always there to be asked for, and any `siginfo_t` has the bytes of a sender.
-    let (pid, tid, sender) = unsafe { (libc::getpid(), libc::gettid(), info.si_pid()) };
+    let (pid, tid, sender) = unsafe {
+        libc::syscall(libc::SYS_getppid, TESTIFYING);
+        (libc::getpid(), libc::gettid(), info.si_pid())
+    };
     if DYING.swap(pid, Relaxed) == pid {
         // Another thread has crashed too, and is about to end both.
         return thread::sleep(Duration::from_secs(60));

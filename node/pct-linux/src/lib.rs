@@ -14,10 +14,11 @@ mod postmortem;
 mod ptrace;
 mod ranks;
 mod spawn;
-mod strace;
 mod tenant;
 pub mod topology;
+mod tracer;
 mod whereabouts;
+mod witness;
 
 pub use children::{kill_orphans, kill_strays};
 pub use cleanup::remove_scratch;

@@ -15,6 +15,9 @@ pub(crate) enum Request {
     Interrupt,
     /// Go on until a system call starts or ends, with this signal unless it is 0.
     Syscall(c_int),
+    /// Go on, with this signal unless it is 0.
+    Continue(c_int),
+    Detach,
     /// Stay stopped until `SIGCONT`.
     Listen,
 }
@@ -24,6 +27,8 @@ pub(crate) fn request(thread: Pid, request: Request) -> io::Result<()> {
         Request::Seize(options) => (libc::PTRACE_SEIZE, options),
         Request::Interrupt => (libc::PTRACE_INTERRUPT, 0),
         Request::Syscall(signal) => (libc::PTRACE_SYSCALL, signal),
+        Request::Continue(signal) => (libc::PTRACE_CONT, signal),
+        Request::Detach => (libc::PTRACE_DETACH, 0),
         Request::Listen => (libc::PTRACE_LISTEN, 0),
     };
     // SAFETY: none of these requests touches this process's memory.
@@ -35,6 +40,12 @@ pub(crate) fn request(thread: Pid, request: Request) -> io::Result<()> {
 pub(crate) fn registers(thread: Pid) -> Option<libc::user_regs_struct> {
     // SAFETY: that is what the request gives.
     unsafe { get(thread, libc::PTRACE_GETREGS) }
+}
+
+/// The signal that a traced thread has stopped on its way to getting.
+pub(crate) fn signal_info(thread: Pid) -> Option<libc::siginfo_t> {
+    // SAFETY: that is what the request gives.
+    unsafe { get(thread, libc::PTRACE_GETSIGINFO) }
 }
 
 /// The number that goes with the event at which a traced thread has stopped.

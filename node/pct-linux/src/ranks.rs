@@ -7,9 +7,11 @@ use crate::postmortem::Scene;
 use crate::spawn::{self, Leader};
 use crate::tenant::Tenant;
 use crate::topology::Aside;
-use crate::{children, whereabouts};
+use crate::tracer::Purpose;
+use crate::{children, whereabouts, witness};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::collections::HashMap;
+use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 use wire::ending::{Ending, RankEnd, Traffic, Usage};
@@ -64,6 +66,9 @@ impl Ranks {
         let mut fallbacks = if heap::allows_process_vm() { vec![] } else { WITHOUT_PROCESS_VM.to_vec() };
         fallbacks.retain(|(name, _)| job.environment.iter().all(|variable| variable.name != name.as_bytes()));
 
+        let program = prepared.first().map(|(_, command, _)| command.get_program().as_ref());
+        let is_static = self.tenant.terms.smartmap && program.is_some_and(witness::is_static);
+
         for (local, (rank, mut command, descriptors)) in (0..).zip(prepared) {
             command.envs(fallbacks.iter().copied());
             Portals::introduce(self.portals.as_ref(), local, &mut command);
@@ -75,7 +80,9 @@ impl Ranks {
             let (cpus, started) = (cpus.copied().collect::<Vec<_>>(), Instant::now());
             let scene = Scene::new(job, rank);
             command.env(WITNESS_VARIABLE, &scene.testimony);
-            match Leader::start(command, descriptors, rank, &cpus, stack, job, &self.tenant.terms.heritage) {
+            let output = job.debugging.strace.then(|| descriptors[2].try_clone().ok()).flatten().map(File::from);
+            let traced = Purpose { rank, output, testimony: is_static.then(|| scene.testimony.clone()) };
+            match Leader::start(command, descriptors, traced, &cpus, stack, job, &self.tenant.terms.heritage) {
                 Ok(leader) => {
                     let running = Running { leader, rank, local, cpus, started, scene, whereabouts: None };
                     self.running.insert(running.leader.pid, running);

@@ -1,7 +1,8 @@
 //! Starting one rank.
 
 use crate::handover::Descriptors;
-use crate::{Heritage, strace, topology};
+use crate::tracer::{self, Purpose};
+use crate::{Heritage, topology};
 use nix::sys::signal::SigSet;
 use nix::unistd::{ForkResult, fork};
 use rustix::fs::Mode;
@@ -9,7 +10,6 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use rustix::thread::{CpuSet, disable_transparent_huge_pages, sched_setaffinity};
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -56,7 +56,7 @@ impl Leader {
     pub fn start(
         mut command: Command,
         [input, output, errors, pmi]: Descriptors,
-        rank: Rank,
+        traced: Purpose,
         cpus: &[u32],
         stack: Rlimit,
         job: &Job,
@@ -65,8 +65,6 @@ impl Leader {
         let mut set = CpuSet::new();
         cpus.iter().for_each(|&cpu| set.set(cpu as usize));
         let cpus = Some((set, topology::numa_node(cpus))).filter(|_| !cpus.is_empty());
-        let traced =
-            job.debugging.strace.then(|| errors.try_clone().map(|output| (rank, output.into()))).transpose()?;
         let setup = Setup { parent: process::getpid(), pmi, cpus, stack, job, heritage, traced };
         command.stdin(input).stdout(output).stderr(errors).process_group(0);
         let (failure, mut report) = io::pipe()?;
@@ -102,8 +100,7 @@ struct Setup<'a> {
     stack: Rlimit,
     job: &'a Job,
     heritage: &'a Heritage,
-    /// With `-strace`, its rank and its standard error.
-    traced: Option<(Rank, File)>,
+    traced: Purpose,
 }
 
 impl Setup<'_> {
@@ -115,10 +112,7 @@ impl Setup<'_> {
         self.heritage.adopt();
         process::umask(Mode::from_raw_mode(self.job.user.umask));
         process::setrlimit(Resource::Stack, self.stack)?;
-        if let Some((rank, output)) = &self.traced {
-            process::setpgid(None, None)?;
-            strace::attach(*rank, output)?;
-        }
+        tracer::attach(&self.traced)?;
         // A sandbox may deny these. The program is then slower, but no less right.
         if let Some((cpus, numa_node)) = &self.cpus {
             _ = sched_setaffinity(None, cpus);

@@ -5,7 +5,7 @@
 
 use crate::Bytes;
 use alloc::{string::String, vec::Vec};
-use core::ops::Range;
+use core::{ops::Range, time::Duration};
 use serde::{Deserialize, Serialize};
 
 /// In place of a signal's number: the ranks are about to be killed, and are to say where they were.
@@ -20,6 +20,12 @@ pub const STACK_DEPTH: u64 = 256 << 10;
 /// On a Linux node, the variable that names the file in which `libsmartmap` leaves a rank's [`Testimony`]. The path ends
 /// with a dot and the rank. Without those it names a file that the job's ranks lock, to take turns at leaving a core.
 pub const WITNESS_VARIABLE: &str = "CATAMOUNT_WITNESS";
+
+/// How long a rank that another has beaten to the core file holds back, so that the other is the one reported.
+pub const DEFERENCE: Duration = Duration::from_millis(200);
+
+/// Passed to `getppid`, it tells `-strace` that the thread's further calls are `libsmartmap`'s, which is testifying.
+pub const TESTIFYING: u64 = u64::from_le_bytes(*b"testify!");
 
 /// What a rank left behind.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -77,9 +77,14 @@ impl Backtrace {
     }
 
     /// If the thread was in a library: the function that the program called, and where it did.
+    ///
+    /// Some programs, such as Python, are all in libraries. There it is the last call from one file into another.
     pub fn call_from_program(&self) -> Option<(&Frame, &Frame)> {
-        let own = self.0.iter().position(Frame::is_in_program)?;
-        Some((&self.0[own.checked_sub(1)?], &self.0[own]))
+        let own = self.0.iter().position(Frame::is_in_program);
+        let is_only_start = |&own: &usize| own > 0 && self.0[own - 1].name() == "__libc_start_main";
+        let other = || self.0.iter().position(|frame| frame.file != self.0[0].file);
+        let caller = own.filter(|own| !is_only_start(own)).or_else(other)?;
+        Some((&self.0[caller.checked_sub(1)?], &self.0[caller]))
     }
 }
 
