@@ -230,6 +230,8 @@ int main(int argc, char **argv)
         threads();
     if (is_asked("files"))
         files();
+    if (is_asked("mistake"))
+        MPI_Send(NULL, 0, MPI_BYTE, size, 0, WORLD);
     if (is_asked("spawn"))
         MPI_Comm_spawn(*argv, MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, WORLD, &(MPI_Comm){0}, MPI_ERRCODES_IGNORE);
     return finish();

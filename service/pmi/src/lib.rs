@@ -66,6 +66,8 @@ pub enum Event {
     Step(Rank, wire::runtime::Step),
     /// MPI cannot start or go on, for this reason, so the job must be ended.
     Failed(String),
+    /// It has this text for standard error.
+    Complained(String),
     /// The job goes on, but the user should hear this.
     Advice(&'static str),
 }

@@ -8,6 +8,7 @@ use machine::network::Channel;
 use machine::standing::Eviction;
 use machine::{Partition, network};
 use nix::sys::signal::{Signal, raise};
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
@@ -68,6 +69,7 @@ impl Inbox {
             pmi::Event::Aborted { rank, code, .. } => Event::Aborted(rank, code),
             pmi::Event::Step(rank, step) => Event::Step(rank, step),
             pmi::Event::Failed(cause) => Event::MpiFailed(cause),
+            pmi::Event::Complained(text) => return drop(io::stderr().write_all(text.as_bytes())),
             pmi::Event::Advice(advice) => return super::say(format_args!("note: {advice}")),
         });
     }

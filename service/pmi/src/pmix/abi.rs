@@ -50,8 +50,12 @@ pub struct Module {
     pub unneeded: [usize; 5],
     /// The arguments after the caller describe the new job.
     pub spawn: extern "C" fn(&Proc, *const Info, usize, *const c_void, usize, *const c_void, *mut c_void) -> Status,
-    /// The calls that we do not serve, and room for those that later versions add.
-    pub unserved: [usize; 55],
+    /// From `connect` to `tool_connected`, which we do not serve.
+    pub unserved: [usize; 8],
+    /// The arguments are the caller, what it says, directives, and the callback.
+    pub log: unsafe extern "C" fn(&Proc, *const Info, usize, *const Info, usize, Done, *mut c_void),
+    /// More that we do not serve, and room for the calls that later versions add.
+    pub later: [usize; 46],
 }
 
 /// `pmix_info_t`.
@@ -60,6 +64,19 @@ pub struct Info {
     key: [u8; 512],
     flags: u32,
     value: Value,
+}
+
+impl Info {
+    /// Its value, if that is a string and it has this key.
+    ///
+    /// # Safety
+    /// It came from libpmix.
+    pub unsafe fn text(&self, key: &CStr) -> Option<&CStr> {
+        let Value { kind, data: [address, ..] } = self.value;
+        let is_wanted = CStr::from_bytes_until_nul(&self.key) == Ok(key) && kind == STRING && address != 0;
+        // SAFETY: a value of that kind points to a string, which lives as long as it does.
+        is_wanted.then(|| unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(address)) })
+    }
 }
 
 /// `pmix_value_t`. Every member of its union that we use lies in the first word.

@@ -5,8 +5,8 @@ use super::library::Library;
 use crate::{Event, Handler, Job};
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{ptr, thread};
 use wire::job::Variable;
 use wire::{NodeRanks, Rank, RankMap};
 
@@ -114,7 +114,8 @@ fn client_environment(library: &Library, client: &Proc) -> Result<Vec<Variable>,
 }
 
 /// What libpmix calls, on its own thread.
-pub static MODULE: Module = Module { connected, finalized, abort, unneeded: [0; 5], spawn, unserved: [0; 55] };
+pub static MODULE: Module =
+    Module { connected, finalized, abort, unneeded: [0; 5], spawn, unserved: [0; 8], log, later: [0; 46] };
 
 extern "C" fn connected(client: &Proc, _: *mut c_void, _: Done, _: *mut c_void) -> Status {
     report(client, Event::Initialised(Rank(client.rank)));
@@ -161,6 +162,29 @@ extern "C" fn spawn(
 ) -> Status {
     report(client, Event::refused_spawn(Rank(client.rank)));
     SUCCESS
+}
+
+/// Open MPI 5 leaves all its warnings and errors to its launcher to print.
+unsafe extern "C" fn log(
+    client: &Proc,
+    items: *const Info,
+    count: usize,
+    _: *const Info,
+    _: usize,
+    done: Done,
+    argument: *mut c_void,
+) {
+    // SAFETY: libpmix passes that many items.
+    for text in (0..count).filter_map(|index| unsafe { (*items.add(index)).text(c"pmix.log.stderr") }) {
+        report(client, Event::Complained(text.to_string_lossy().into_owned()));
+    }
+    if let Some(done) = done {
+        let argument = argument.expose_provenance();
+        // SAFETY: this is libpmix's callback, with its argument, called once. It takes a lock that our caller holds.
+        let finish = move || unsafe { done(SUCCESS, ptr::with_exposed_provenance_mut(argument)) };
+        // Without a thread, the rank never hears that its text was printed, and does not wait to.
+        let _ = thread::Builder::new().spawn(finish);
+    }
 }
 
 fn report(client: &Proc, event: Event) {
