@@ -1,7 +1,7 @@
 //! The contents of programs, modules and mapped files, fetched once a node and shared by its ranks.
 //!
 //! A file is kept in chunks of a large page, each filled block by block as it is needed. A mapping holds the chunks
-//! that it shows, and the others stay until the pool runs short.
+//! that it shows, and the others stay until the pool runs short or they are too many.
 
 use super::client::{DEPTH, PIECE, Pending};
 use super::{answer, opening::Opening};
@@ -22,6 +22,9 @@ const CHUNK: u64 = LARGE_PAGE;
 
 /// The most blocks in one request.
 const RUN: u32 = (PIECE as u64 / BLOCK) as u32;
+
+/// With this many chunks, a new one displaces one that nothing maps. Each takes some heap, however short its file.
+const PLENTY: usize = 1024;
 
 /// A set of a chunk's blocks, a bit each.
 type Blocks = u64;
@@ -150,6 +153,9 @@ impl Cache {
         let _making = self.making.lock(task)?;
         if let Some(chunk) = self.find(key) {
             return Ok(chunk);
+        }
+        if self.chunks.lock().len() >= PLENTY {
+            self.release_some();
         }
         let chunk = make()?;
         self.chunks.lock().insert(key, (chunk.clone(), self.uses.fetch_add(1, Relaxed)));
