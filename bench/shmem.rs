@@ -25,7 +25,7 @@ pub fn run() {
     compile("cc", PROBE, &["-I", &source("bench/programs/bare"), &source("bench/programs/bare/bare.c")], "shmem-bare");
 
     let mut names: Vec<String> = Vec::new();
-    let times = medians(11, &CASES, |case| {
+    let times = medians(21, &CASES, |case| {
         let text = output(&mut case());
         let rows = || text.lines().map(|line| line.rsplit_once(' ').unwrap());
         names.extend(rows().skip(names.len()).map(|(name, _)| format!("{name} B")));

@@ -119,10 +119,13 @@ fn a_script_may_run_one_program_after_another() {
 fn a_program_may_use_mpi_too(os: &str) {
     let headers = format!("-I{}", repository().join("lib/shmem/include").display());
     let flags = [&headers, "-L", LIBRARIES, "-lshmem", "-Xlinker", "-rpath", "-Xlinker", LIBRARIES];
-    // MPICH closes the line to yod when it is finalised. On qk, Open MPI uses Portals.
+    // MPICH shuts the line to yod when it is finalised. On qk, Open MPI uses Portals.
     let (library, order) = if os == "qk" { (Mpi::Open, None) } else { (Mpi::Mpich, Some("mpi-first")) };
-    let yod = Yod::new(&format!("-os {os} -sz 3 -VN2")).arg(mpi_with(library, "shmem/with_mpi", &flags));
-    assert_ok(&yod.args(order).run(), 3);
+    let yod = || Yod::new(&format!("-os {os} -sz 3 -VN2")).arg(mpi_with(library, "shmem/with_mpi", &flags));
+    assert_ok(&yod().args(order).run(), 3);
+    if os == "linux" {
+        yod().arg("leave").run().assert_failure(1, &["rank 0", "exited without calling"]);
+    }
 }
 
 fn fault(options: &str, name: &str) -> Yod {
@@ -141,6 +144,7 @@ fn a_mistake_is_named() {
         ("before", "called before shmem_init"),
         ("stack", "is not symmetric: it is neither a global or static variable nor from shmem_malloc"),
         ("malloc", "PE 1: the source of a get, at address 0x"),
+        ("null", "it is null"),
         ("library", "libc.so.6, and only the main program's global variables are"),
         ("constant", "is not symmetric: it is a constant"),
         ("overrun", "its 8388608 bytes run past the end"),
@@ -155,6 +159,13 @@ fn a_mistake_is_named() {
     ] {
         assert_refused(&fault("-os linux -sz 2", name).run(), phrase);
     }
+}
+
+#[test]
+fn different_programs_share_only_the_heap() {
+    let line = |flags: &[&str]| format!("-sz 1 '{}' global\n", program("faults.c", flags).display());
+    let job = Yod::new("-os linux -F load").file("load", line(&[]) + &line(&["-O0"])).run();
+    assert_refused(&job, "it is a global variable, and the PEs run different programs");
 }
 
 fn the_heap_has_the_size_that_was_asked_for(os: &str) {

@@ -1,6 +1,6 @@
 //! The PMI-1 socket that a rank inherits.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_long};
 use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
 use wire::smartmap::PMI_DESCRIPTOR;
@@ -68,4 +68,15 @@ fn transfer(mut call: impl FnMut() -> isize) -> Option<usize> {
             Err(_) => return None,
         }
     }
+}
+
+/// MPICH shuts the socket down in `MPI_Finalize`, which would end every copy of it too. It also closes it, and that is
+/// enough. Each library that uses this crate exports the function, so it is there with or without `libsmartmap`.
+#[unsafe(no_mangle)]
+extern "C" fn shutdown(descriptor: c_int, how: c_int) -> c_int {
+    if descriptor == PMI_DESCRIPTOR && crate::socket().is_some_and(|ours| identity(descriptor) == Some(ours.identity)) {
+        return 0;
+    }
+    // SAFETY: it touches no memory. Looking for libc's function would not be safe in a signal handler.
+    unsafe { libc::syscall(libc::SYS_shutdown, c_long::from(descriptor), c_long::from(how)) as c_int }
 }

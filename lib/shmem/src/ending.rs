@@ -8,7 +8,7 @@ use crate::fault::{self, fatal};
 use crate::memory::Place;
 use crate::world::{UNWATCHED, World};
 use crate::{Pe, locked};
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -20,8 +20,7 @@ const RUNNING: u64 = 0;
 const LEFT: u64 = u64::MAX;
 const TICK_BITS: u32 = 32;
 
-/// How long others may go on after a PE has exited without the `shmem_finalize` that it owed. They may be waiting for
-/// it in a way that cannot be seen, such as in MPI.
+/// How long PEs with threads, whose waits prove nothing, may go on after one has exited without `shmem_finalize`.
 const GRACE: Duration = Duration::from_secs(10);
 
 /// The status given to `shmem_global_exit`.
@@ -97,7 +96,10 @@ impl Vigil {
     fn watch(&mut self, world: &World) {
         let how =
             if self.way == Way::Finalize { "called shmem_finalize" } else { "exited without calling shmem_finalize" };
-        if self.way == Way::Desertion && self.since.get_or_insert_with(Instant::now).elapsed() >= GRACE {
+        if self.way == Way::Desertion
+            && world.has_threads
+            && self.since.get_or_insert_with(Instant::now).elapsed() >= GRACE
+        {
             fatal!("this PE {how}, and {} seconds later others have not finished", GRACE.as_secs());
         }
         let now = self.census(world).unwrap_or_default();
@@ -177,9 +179,24 @@ pub fn expect_exit() {
 #[cfg_attr(test, expect(dead_code, reason = "the unit tests do not link Portals"))]
 static ON_UNLOAD: extern "C" fn() = on_unload;
 
-/// A PE that exits with 0 finalises first. Any other status ends the job by itself.
+/// A PE that exits with 0 finalises first. With any other status, or in the midst of MPI, its exit ends the job.
 extern "C" fn on_unload() {
-    if EXITS_WELL.load(Relaxed) {
+    if EXITS_WELL.load(Relaxed)
+        && World::active().is_some()
+        && mpi_says(c"PMPI_Initialized") == mpi_says(c"PMPI_Finalized")
+    {
         World::stop_at_exit();
     }
+}
+
+/// The answer of one of the two queries that an MPI library takes at any time. Without MPI, it is no.
+fn mpi_says(query: &CStr) -> bool {
+    type Query = unsafe extern "C" fn(*mut c_int) -> c_int;
+    let mut flag = 0;
+    // SAFETY: that is both queries' type.
+    unsafe {
+        let found = libc::dlsym(libc::RTLD_DEFAULT, query.as_ptr());
+        std::mem::transmute::<*mut c_void, Option<Query>>(found).map(|query| query(&mut flag));
+    }
+    flag != 0
 }

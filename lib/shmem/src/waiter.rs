@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 /// Turns after which a wait is a long one, so that reading the clock or yielding costs it little.
 const LONG: u32 = 1 << 12;
 
-/// Turns of spinning before a PE that has no core to itself yields.
+/// Turns of spinning, for a neighbour that is about to answer, before a PE looks at the network or yields.
 const BRIEF: u32 = 1 << 5;
 
 /// On a crowded Linux host, a PE that has waited this long sleeps, since a yield may not reach the one it waits for.
@@ -21,8 +21,8 @@ const NAP: Duration = Duration::from_micros(100);
 /// How often a long wait for other PEs is made known: see [`ending`].
 const TICK: Duration = Duration::from_millis(250);
 
-/// A program that polls between pieces of work should not pay for a yield each time.
-const POLLS_A_YIELD: u32 = 64;
+/// A program that polls between pieces of work should not pay for a system call each time.
+const POLLS_A_PAUSE: u32 = 32;
 
 /// One wait.
 pub struct Waiter<'a> {
@@ -60,7 +60,7 @@ impl<'a> Waiter<'a> {
     #[inline(always)]
     pub fn pause(&mut self) {
         self.turns = self.turns.saturating_add(1);
-        if self.turns < BRIEF && self.world.network.is_none() { spin_loop() } else { self.linger() }
+        if self.turns < BRIEF && self.is_for_peers { spin_loop() } else { self.linger() }
     }
 
     #[inline(never)]
@@ -99,10 +99,10 @@ impl World {
     #[inline(never)]
     fn give_way(&self) {
         thread_local!(static POLLS: Cell<u32> = const { Cell::new(0) });
-        if let Some(network) = &self.network {
-            network.progress();
-        }
-        if self.is_crowded && POLLS.replace((POLLS.get() + 1) % POLLS_A_YIELD) == 0 {
+        if POLLS.replace((POLLS.get() + 1) % POLLS_A_PAUSE) == 0
+            && !self.network.as_ref().is_some_and(|network| network.progress())
+            && self.is_crowded
+        {
             thread::yield_now();
         }
     }

@@ -54,7 +54,7 @@ pub struct World {
     pub network: Option<Network>,
     pub host: Host,
     pub is_crowded: bool,
-    /// Whether the program has said that it has threads.
+    /// Whether any PE has said that it has threads.
     pub has_threads: bool,
     /// Whether any PE has said that its threads may call at once.
     pub is_concurrent: bool,
@@ -167,7 +167,7 @@ impl World {
             network,
             host,
             is_crowded: host.is_crowded(),
-            has_threads: threads != SINGLE,
+            has_threads: true,
             is_concurrent: true,
             map,
             node,
@@ -184,10 +184,11 @@ impl World {
     /// Settles what must be the same on every PE.
     fn agree(&mut self, limit: usize, threads: c_int) {
         let fingerprint = self.memory.fingerprint();
-        let mine = [limit as u64, fingerprint, !fingerprint, (threads != MULTIPLE).into()];
-        let [limit, lowest, not_highest, is_orderly] = self.everyone().least(self, mine);
+        let mine = [limit as u64, fingerprint, !fingerprint, (MULTIPLE - threads) as u64];
+        let [limit, lowest, not_highest, levels_unused] = self.everyone().least(self, mine);
         self.blocks = Mutex::new(Blocks::new(limit as usize));
-        self.is_concurrent = is_orderly == 0;
+        let threads = MULTIPLE - levels_unused as c_int;
+        (self.has_threads, self.is_concurrent) = (threads != SINGLE, threads == MULTIPLE);
         if lowest != !not_highest {
             self.memory.mark_mixed();
         }

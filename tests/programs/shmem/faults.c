@@ -21,6 +21,8 @@ int main(int argc, char **argv) {
     long *block = shmem_malloc(IS("sizes") ? 8 + me : 8);
     if (me == size - 1) {
         if (IS("stack")) shmem_p(&local, 1L, 0);
+        if (IS("null")) shmem_p((long *)NULL, 1L, 0);
+        if (IS("global")) shmem_p(block, 1L, 0), shmem_p(&global, 1L, 0);
         if (IS("malloc")) shmem_g((long *)malloc(8), 0);
         if (IS("library")) shmem_atomic_inc((long *)stdin, 0);
         if (IS("constant")) shmem_p((long *)&constant, 1L, 0);

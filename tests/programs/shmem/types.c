@@ -114,6 +114,14 @@ static void long_doubles(void) {
     for (int i = 0; i < 1000; i++) CHECK(many[i] == i % 2 + (size - 1) * 0x1p-60L);
 }
 
+/* Running out of teams is an error that every PE gets, and finalising frees them all. */
+static void exhaust_teams(void) {
+    shmem_team_t team;
+    int made = 0;
+    while (shmem_team_split_strided(WORLD, 0, 1, 1, NULL, 0, &team) == 0) made++;
+    CHECK(made == 125 && team == SHMEM_TEAM_INVALID);
+}
+
 int main(void) {
     shmem_init();
     find_neighbours();
@@ -132,6 +140,11 @@ int main(void) {
     int major, minor;
     shmem_info_get_name(name), shmem_info_get_version(&major, &minor);
     CHECK(!strcmp(name, SHMEM_VENDOR_STRING) && major == SHMEM_MAJOR_VERSION && minor == SHMEM_MINOR_VERSION);
+    exhaust_teams();
+    shmem_finalize();
+    shmem_init(), shmem_init();
+    exhaust_teams();
+    shmem_finalize();
     shmem_sync_all();
     shmem_finalize();
     CHECK(syncs_seen == 1);

@@ -12,6 +12,7 @@ int main(int argc, char **argv) {
     find_neighbours();
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     CHECK(rank == me);
+    if (argc > 1 && !strcmp(argv[1], "leave") && me == 0) return 0;
     long *received = shmem_malloc(sizeof sent);
     for (int i = 0; i < COUNT; i++) sent[i] = me + i;
     MPI_Request requests[2];

@@ -224,6 +224,8 @@ impl Memory {
         } else if self.program.segments.iter().any(|segment| segment.contains(&address)) {
             let mixed = "it is a global variable, and the PEs run different programs";
             if self.is_mixed { mixed } else { "it is a constant" }.to_owned()
+        } else if address == 0 {
+            "it is null, as shmem_malloc returns when the heap is full; see SHMEM_SYMMETRIC_SIZE".to_owned()
         } else if let Some(library) = library_at(address) {
             format!("it is in {library}, and only the main program's global variables are")
         } else {

@@ -81,8 +81,7 @@ pub fn link_flags(places: &Places) -> Vec<OsString> {
         false => flags.push(joined("-Wl,-rpath,", directory)),
         true => flags.extend(["-Xlinker".into(), joined("-rpath=", directory)]),
     }
-    let is_built = |name: &&str| crate::image::LIBRARIES.iter().any(|library| library.0 == format!("lib{name}.so"));
-    flags.extend(["shmem", "portals"].into_iter().filter(is_built).map(|name| OsString::from(format!("-l{name}"))));
+    flags.extend(["-lshmem", "-lportals"].map(OsString::from));
     flags
 }
 
