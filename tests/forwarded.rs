@@ -111,3 +111,15 @@ fn the_time_steps_of_lammps_need_no_request_and_no_page_fault() {
     assert_eq!(job.assert_success().sorted_lines(), ["forwarded=0"; 2]);
     assert_eq!([0, 1].map(|rank| job.report()["ranks"][rank]["page_faults"].as_u64()), [Some(0); 2]);
 }
+
+#[test]
+fn thousands_of_modules_do_not_fill_the_kernel_heap() {
+    let heap_peak = |modules: usize| {
+        let yod = Yod::new("sh -c").arg("cat \"$PWD\"/*.py");
+        let job = (0..modules).fold(yod, |yod, index| yod.file(&format!("{index}.py"), "\n")).run();
+        assert_eq!(job.assert_success().stdout.len(), modules);
+        job.report()["nodes"][0]["kernel_heap_peak_bytes"].as_u64().unwrap()
+    };
+    let growth = heap_peak(3000) - heap_peak(1);
+    assert!(growth < 2 * MIB, "they took {growth} bytes");
+}
