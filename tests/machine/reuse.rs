@@ -15,20 +15,16 @@ fn run(machine: &Machine, os: &str, kind: usize) {
     let rank = |words: &str| machine.yod(words).arg(c("rank"));
     let (job, status) = match kind {
         0 => {
-            // Its messages are never received, and the next job's must not meet them.
-            let flood = machine.yod("-sz 2 -SN").arg(mpi(Mpi::Open, "mpi_flood")).arg("2000000").spawn();
-            let started = machine.yod("-sz 4").arg(mpi(Mpi::Open, "mpi_places"));
-            wait_until("the job has its nodes", || machine.states() == "busy busy");
-            flood.signal(Signal::KILL);
-            flood.finish();
-            (started, 0)
+            let mut chatter = machine.yod("-sz 2 -SN").arg(mpi(Mpi::Open, "mpi_chatter")).spawn();
+            chatter.wait_for("ready", 2);
+            return chatter.signal(Signal::KILL);
         }
-        1 => (machine.yod("-sz 2 -SN").arg(mpi(Mpi::Open, "mpi_places")).arg("abort"), 42),
-        2 | 7 => (machine.yod("-sz 3").arg(c("traces")).args((os == "qk").then_some("/dev/shm")), 0),
-        3 => (rank("-sz 4").args(["fail", "crash"]), 139),
+        1 => (machine.yod("-sz 2 -SN").arg(mpi(Mpi::Open, "mpi_chatter")).arg("abort"), 42),
+        2 | 3 => (machine.yod("-sz 3").arg(c("traces")).args((os == "qk").then_some("/dev/shm")), 0),
         4 => (rank("-sz 2 -SN -small_pages").args(["fail", "overflow"]), 139),
         5 => (rank("-sz 2 -d 2").arg("litter"), 0),
         6 => (machine.yod("-list 1 sh -c").arg("cat | wc -c >count").input(vec![7; 200_000]), 0),
+        7 => (rank("-sz 4").args(["fail", "crash"]), 139),
         8 => (rank("-sz 4 -tlimit 0.05").arg("wait"), 124),
         9 => (rank("-sz 2 -SN -portals accelerated").args(["lines", "20"]).env("LONG", "x".repeat(100_000)), 0),
         10 => (machine.yod("-sz 3 ./broken").executable("broken", "#!/absent\n"), 127),

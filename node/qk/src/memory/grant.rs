@@ -89,8 +89,15 @@ impl Grant {
         }
     }
 
-    /// Checks that `extent` is memory that the job's ranks may map. Anything else is a fault in the kernel.
+    /// Checks `extent`, and gives it to be read or written.
     pub fn frames(&self, extent: Extent) -> Frames<'_> {
+        self.check(extent);
+        node().mark_used(extent);
+        Frames { extent, grant: PhantomData }
+    }
+
+    /// Checks that `extent` is memory that the job's ranks may map. Anything else is a fault in the kernel.
+    pub(super) fn check(&self, extent: Extent) {
         let mut unchecked = extent;
         // Shares adjoin, and one request may span two.
         while unchecked.len > 0 {
@@ -99,8 +106,6 @@ impl Grant {
             let end = holder.unwrap_or_else(|| panic!("{extent:x?} is not the job's")).end();
             unchecked = Extent { start: end, len: unchecked.end().0.saturating_sub(end.0) };
         }
-        node().mark_used(extent);
-        Frames { extent, grant: PhantomData }
     }
 
     /// A block of system memory, of a page or of [`STACK_BLOCK`] bytes. Its contents are arbitrary.

@@ -2,8 +2,11 @@
 //!
 //! Any core may walk them without a lock, as the processor does. For that to be safe, a table stays with its address
 //! space, at its level, until the whole space goes.
+//!
+//! Only memory that may have been written is scrubbed for the next job. A small page counts as written once it is mapped.
+//! A large one, such as most of a stack, counts only if the processor has set its dirty bit or QK has written to it.
 
-use super::{Frames, Grant, UserMemory, kernel_root, permanent, phys};
+use super::{Frames, Grant, UserMemory, kernel_root, node, permanent, phys};
 use crate::cpu::tlb;
 use alloc::{sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicU64, Ordering::*};
@@ -22,7 +25,8 @@ const GLOBAL: u64 = 1 << 8;
 const NO_EXECUTE: u64 = 1 << 63;
 const ADDRESS: u64 = 0x000f_ffff_ffff_f000;
 
-/// An entry that maps memory. It starts accessed and dirty, so that the processor never writes to a table.
+/// An entry that maps memory. It starts accessed and dirty, so that the processor never writes to a lowest-level table,
+/// which may be put to another use while a SMARTMAP peer still walks through it.
 const LEAF: u64 = PRESENT | ACCESSED | DIRTY;
 
 /// An entry that leads to another table, and leaves the rights to it.
@@ -144,7 +148,8 @@ impl PageTables {
         assert!((address | len).is_multiple_of(PAGE) && len <= USER_END && address <= USER_END - len);
         let leaf = frames.filter(|(_, access)| !access.is_empty()).map_or(0, |(start, access)| {
             assert!(start.0.is_multiple_of(PAGE));
-            self.grant.frames(Extent { start, len }).extent().start.0 | rights(access)
+            self.grant.check(Extent { start, len });
+            start.0 | rights(access)
         });
         let result = self.set(address, address + len, leaf, lost);
         if *lost {
@@ -178,8 +183,10 @@ impl PageTables {
             let (old, stop) = (entry.load(Relaxed), end.min((at + 1).next_multiple_of(LARGE_PAGE)));
             let may_be_large = !self.grant.small_pages && (leaf(at) & ADDRESS).is_multiple_of(LARGE_PAGE);
             if stop - at == LARGE_PAGE && (first == 0 || may_be_large) {
-                let new = if first == 0 { 0 } else { leaf(at) | LARGE };
-                entry.store(new, Release);
+                let new = if first == 0 { 0 } else { leaf(at) & !DIRTY | LARGE };
+                // The processor may set the dirty bit until the moment that the entry is replaced.
+                let old = entry.swap(new, AcqRel);
+                note_if_written(old);
                 *lost |= old != 0 && old != new;
                 if old != 0 && old & LARGE == 0 {
                     // It may be used elsewhere next, so no core may still walk through it.
@@ -188,6 +195,9 @@ impl PageTables {
                 }
             } else if old != 0 || first != 0 {
                 let table = self.split(&mut owned, entry)?;
+                if first != 0 {
+                    node().mark_used(Extent { start: Phys(leaf(at) & ADDRESS), len: stop - at });
+                }
                 for page in (at..stop).step_by(PAGE as usize) {
                     let slot = table.entry(page, PAGE);
                     let old = slot.load(Relaxed);
@@ -206,7 +216,8 @@ impl PageTables {
         if old != 0 && old & LARGE == 0 {
             return Ok(self.table(old));
         }
-        let part = |index| if old == 0 { 0 } else { (old & !LARGE) + index * PAGE };
+        note_if_written(old | DIRTY);
+        let part = |index| if old == 0 { 0 } else { (old & !LARGE | DIRTY) + index * PAGE };
         let table = match owned.spare.pop() {
             Some(spare) => {
                 self.table(spare.0).fill(part);
@@ -245,10 +256,20 @@ impl UserMemory for PageTables {
             }
             if span == PAGE || entry & LARGE != 0 {
                 let (start, len) = (Phys((entry & ADDRESS) + address % span), len.min(span - address % span));
+                if access.contains(Access::WRITE) && entry & DIRTY == 0 {
+                    node().mark_used(Extent { start, len });
+                }
                 return Ok(Frames::mapped(Extent { start, len }, &self.grant));
             }
         }
         Err(BadAddress)
+    }
+}
+
+/// Has the large page that `entry` maps scrubbed, if it does map one and is dirty.
+fn note_if_written(entry: u64) {
+    if entry & (LARGE | DIRTY) == LARGE | DIRTY {
+        node().mark_used(Extent { start: Phys(entry & ADDRESS), len: LARGE_PAGE });
     }
 }
 
@@ -260,6 +281,14 @@ fn rights(access: Access) -> u64 {
 
 impl Drop for PageTables {
     fn drop(&mut self) {
+        let entries = |table| self.table(table).0.iter().map(|entry| entry.load(Acquire)).filter(|&entry| entry != 0);
+        // There is no table of its own if `new` failed.
+        Some(self.own.0)
+            .filter(|&own| own != 0)
+            .into_iter()
+            .flat_map(entries)
+            .flat_map(entries)
+            .for_each(note_if_written);
         for &table in &self.owned.get_mut().all {
             // SAFETY: a core has these tables loaded only while one of its threads holds them, and a SMARTMAP slot
             // holds them too.
