@@ -36,6 +36,36 @@ static void probes(void)
     MPI_Type_free(&sparse);
 }
 
+/* A datatype that has no gaps but starts at an offset, in a persistent send and in what MPI builds from those. */
+static void offsets(void)
+{
+    enum { OFFSET = 100 };
+    MPI_Datatype face;
+    MPI_Request request;
+    MPI_Win window;
+    MPI_Type_create_subarray(1, (int[]){OFFSET + LONG}, (int[]){LONG}, (int[]){OFFSET}, MPI_ORDER_C, MPI_BYTE, &face);
+    MPI_Type_commit(&face);
+    uint8_t *out = calloc(OFFSET + LONG, 1), *in = calloc(LONG, 1);
+    MPI_Send_init(out, 1, face, next, 0, WORLD, &request);
+    for (int round = 0; round < 2; round++) {
+        fill(out + OFFSET, LONG, rank + round);
+        MPI_Start(&request);
+        MPI_Recv(in, LONG, MPI_BYTE, previous, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(holds(in, LONG, previous + round));
+    }
+    MPI_Request_free(&request);
+
+    MPI_Win_create(out, OFFSET + LONG, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_fence(0, window);
+    MPI_Get(in, LONG, MPI_BYTE, next, 0, 1, face, window);
+    MPI_Win_fence(0, window);
+    CHECK(holds(in, LONG, next + 1));
+    MPI_Win_free(&window);
+    MPI_Type_free(&face);
+    free(in), free(out);
+}
+
 /* Each rank's memory has `LONG` bytes at `base`, and the next rank's is at `there` in the window. */
 static void epochs(MPI_Win window, uint8_t *base, MPI_Aint there)
 {
@@ -225,7 +255,7 @@ int main(int argc, char **argv)
     if (is_asked("probes"))
         probes();
     if (is_asked("windows"))
-        windows();
+        offsets(), windows();
     if (is_asked("threads"))
         threads();
     if (is_asked("files"))

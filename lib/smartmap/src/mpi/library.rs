@@ -77,6 +77,7 @@ library! {
         Comm_size(Handle, *mut c_int);
         Comm_split(Handle, c_int, c_int, *mut Handle);
         Comm_test_inter(Handle, *mut c_int);
+        Get_library_version(*mut u8, *mut c_int);
         Group_free(*mut Handle);
         Group_translate_ranks(Handle, c_int, *const c_int, Handle, *mut c_int);
         Pack(*mut u8, c_int, Handle, *mut u8, c_int, *mut c_int, Handle);
@@ -87,6 +88,7 @@ library! {
         Type_get_contents(Handle, c_int, c_int, c_int, *mut c_int, *mut isize, *mut Handle);
         Type_get_envelope(Handle, *mut c_int, *mut c_int, *mut c_int, *mut c_int);
         Type_get_extent(Handle, *mut isize, *mut isize);
+        Type_get_true_extent(Handle, *mut isize, *mut isize);
         Type_size_x(Handle, *mut i64);
     }
     optional {

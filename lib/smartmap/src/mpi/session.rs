@@ -46,7 +46,7 @@ pub struct Session {
     /// rank, as MPICH answers for a communicator of one without looking any further.
     silent: Handle,
     process_vm: bool,
-    /// Whether MPI has the faults that [`matched`](super::matched) and [`finalize`](super::finalize) mend.
+    /// Whether MPI may have the faults that `matched`, `persistent` and `finalize` mend.
     pub(super) is_open_mpi_on_provider: bool,
 }
 
@@ -201,6 +201,10 @@ impl Session {
             silent,
             process_vm,
         };
+        if session.is_open_mpi_on_provider {
+            // SAFETY: the caller is in `MPI_Init`, and a session is opened once.
+            unsafe { super::persistent::mend(&session.mpi) };
+        }
         SESSION.store(Box::leak(Box::new(session)), Release);
         Ok(Collectives::On)
     }
