@@ -75,7 +75,7 @@ pub fn run() {
         let directory = tempfile::tempdir_in(scratch()).unwrap();
         let (text, labels): (_, &[_]) = match case {
             Case::Tcp => (peers.run(), &["round_trip=", "rate="]),
-            Case::Portals => (output(emulated("-sz 2 -SN").arg(&portals)), &["round_trip=", "rate="]),
+            Case::Portals => (output(emulated("-sz 2 -SN -portals generic").arg(&portals)), &["round_trip=", "rate="]),
             Case::Files => (output(emulated("").arg(&files).current_dir(&directory)), &FILE_RATES),
         };
         labels.iter().map(|label| number_after(&text, label)).collect()
