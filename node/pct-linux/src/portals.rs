@@ -210,9 +210,10 @@ impl Sockets {
             if let Ok((len, _, Some(from))) = recvfrom(socket, &mut start, RecvFlags::DONTWAIT)
                 && let Ok(from) = SocketAddrV4::try_from(from)
                 && len > Key::OBITUARY
-                && self.addresses.include(from, self.size)
+                && let Some(caller) = self.addresses.sender(from, self.size)
             {
-                _ = sendto(socket, &self.key.obituary(Rank(self.first.0 + local)), SendFlags::DONTWAIT, &from);
+                let obituary = self.key.obituary(Rank(self.first.0 + local));
+                _ = sendto(socket, &obituary, SendFlags::DONTWAIT, &self.addresses.of(caller));
             }
         }
     }

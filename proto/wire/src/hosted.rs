@@ -41,19 +41,17 @@ impl Addresses {
     const FIRST: u32 = Ipv4Addr::new(127, 2, 0, 0).to_bits();
     const COUNT: u32 = 252 << 16;
 
-    /// Where `rank` receives, and sends from.
+    /// Where `rank` receives. It may send from other ports too.
     pub fn of(&self, rank: Rank) -> SocketAddrV4 {
         let Self::Loopback { port, origin } = *self;
         SocketAddrV4::new(Ipv4Addr::from_bits(Self::FIRST + (origin % Self::COUNT + rank.0) % Self::COUNT), port)
     }
 
-    /// Whether `address` is that of one of the first `size` ranks.
-    pub fn include(&self, address: SocketAddrV4, size: u32) -> bool {
-        let Self::Loopback { port, origin } = *self;
-        let index = address.ip().to_bits().wrapping_sub(Self::FIRST);
-        address.port() == port
-            && index < Self::COUNT
-            && (index + Self::COUNT - origin % Self::COUNT) % Self::COUNT < size
+    /// Which of the first `size` ranks sends from `address`.
+    pub fn sender(&self, address: SocketAddrV4, size: u32) -> Option<Rank> {
+        let Self::Loopback { origin, .. } = *self;
+        let index = address.ip().to_bits().checked_sub(Self::FIRST).filter(|&index| index < Self::COUNT)?;
+        Some((index + Self::COUNT - origin % Self::COUNT) % Self::COUNT).filter(|&rank| rank < size).map(Rank)
     }
 
     /// The longest datagram that reaches every rank in one piece.
@@ -251,9 +249,9 @@ mod tests {
             let addresses = Addresses::Loopback { port: 7, origin };
             let all = [0, 1, 2, 3].map(|rank| addresses.of(Rank(rank)));
             assert!(all.iter().all(|address| address.ip().is_loopback()));
-            assert_eq!(all.map(|address| addresses.include(address, 3)), [true, true, true, false]);
-            assert!(!addresses.include(SocketAddrV4::new(*all[0].ip(), 8), 3));
-            assert!(!addresses.include(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7), 3));
+            let senders = all.map(|address| addresses.sender(address, 3).map(|rank| rank.0));
+            assert_eq!(senders, [Some(0), Some(1), Some(2), None]);
+            assert_eq!(addresses.sender(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7), 3), None);
         }
     }
 

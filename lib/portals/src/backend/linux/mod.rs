@@ -6,6 +6,7 @@
 
 mod guarded;
 mod helpers;
+mod lanes;
 mod memory;
 mod neighbours;
 mod network;

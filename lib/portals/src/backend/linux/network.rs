@@ -111,7 +111,7 @@ impl Network {
 
         let faults: LinkFaults = network.faults.parse()?;
         let inlet: Box<[u8]> = vec![0; addresses.max_datagram()].into();
-        let outlet = Outlet::new(socket.as_fd(), addresses, Saboteur::new(faults.varied(rank.0.into()), 0));
+        let outlet = Outlet::new(rank, socket.as_fd(), addresses, Saboteur::new(faults.varied(rank.0.into()), 0));
         let link = Link::new(Config {
             peers: setup.map.size().min(PEERS) as usize,
             reserved: 0,

@@ -2,16 +2,18 @@
 //! from the program's buffer.
 
 use super::guarded;
+use super::lanes::Lanes;
 use crate::lock;
 use engine::{Parcel, Region};
 use link::faults::Saboteur;
 use link::{Full, Message, Nanos, PeerLost};
 use rustix::io::Errno;
-use rustix::net::{SendAncillaryBuffer, SendFlags, sendmsg_addr, sendto};
+use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg, sendmsg_addr, sendto};
 use std::io::IoSlice;
 use std::os::fd::BorrowedFd;
 use std::slice;
 use std::sync::{Arc, Mutex};
+use std::vec::Drain;
 use wire::hosted::Addresses;
 use wire::{Nid, Rank};
 
@@ -65,9 +67,40 @@ impl Message for Lender {
     }
 }
 
-pub struct Outlet {
-    socket: BorrowedFd<'static>,
+struct Sockets {
+    own: BorrowedFd<'static>,
+    lanes: Lanes,
     addresses: Addresses,
+}
+
+impl Sockets {
+    fn send(&mut self, Nid(to): Nid, datagram: &[u8]) -> Result<usize, Errno> {
+        match self.lanes.to(Rank(to), &self.addresses) {
+            Some(lane) => send(lane, datagram, SendFlags::DONTWAIT),
+            None => sendto(self.own, datagram, SendFlags::DONTWAIT, &self.addresses.of(Rank(to))),
+        }
+    }
+
+    fn gather(&mut self, Nid(to): Nid, datagram: &[u8], loans: Drain<'_, Loan>) -> Result<usize, Errno> {
+        let (mut parts, mut from) = (Vec::with_capacity(2 * loans.len() + 1), 0);
+        for Loan { hole, run } in loans {
+            let hole = hole - datagram.as_ptr() as usize;
+            // SAFETY: The run has just been found readable, and only the kernel reads it.
+            let lent = unsafe { slice::from_raw_parts(run.start as *const u8, run.length as usize) };
+            parts.extend([&datagram[from..hole], lent].map(IoSlice::new));
+            from = hole + lent.len();
+        }
+        parts.push(IoSlice::new(&datagram[from..]));
+        let control = &mut SendAncillaryBuffer::default();
+        match self.lanes.to(Rank(to), &self.addresses) {
+            Some(lane) => sendmsg(lane, &parts, control, SendFlags::DONTWAIT),
+            None => sendmsg_addr(self.own, &self.addresses.of(Rank(to)), &parts, control, SendFlags::DONTWAIT),
+        }
+    }
+}
+
+pub struct Outlet {
+    sockets: Sockets,
     datagram: Box<[u8]>,
     /// `None` if the link has to see the bytes that it sends.
     loans: Option<Loans>,
@@ -75,10 +108,11 @@ pub struct Outlet {
 }
 
 impl Outlet {
-    pub fn new(socket: BorrowedFd<'static>, addresses: Addresses, saboteur: Option<Saboteur>) -> Self {
+    /// For `rank`, whose socket is `own`.
+    pub fn new(rank: Rank, own: BorrowedFd<'static>, addresses: Addresses, saboteur: Option<Saboteur>) -> Self {
         let datagram = vec![0; addresses.max_datagram()].into();
         let loans = (saboteur.is_none() && !addresses.can_damage()).then(Loans::default);
-        Self { socket, addresses, datagram, loans, saboteur }
+        Self { sockets: Sockets { own, lanes: Lanes::new(addresses.of(rank)), addresses }, datagram, loans, saboteur }
     }
 
     /// Whether a payload may be damaged, so that the link must check it.
@@ -97,38 +131,20 @@ impl Outlet {
         fill(&mut self.datagram[..len]);
         if let Some(saboteur) = &mut self.saboteur {
             let passing = saboteur.pass(to, &self.datagram[..len], now);
-            passing.iter().for_each(|datagram| _ = self.send_to(to, datagram));
+            passing.iter().for_each(|datagram| _ = self.sockets.send(to, datagram));
             return Ok(());
         }
         let sent = match self.loans.as_deref().filter(|_| len as u64 > SHORTEST_LOAN).map(lock) {
-            Some(mut loans) if !loans.is_empty() => self.gather(to, &self.datagram[..len], loans.drain(..)),
-            _ => self.send_to(to, &self.datagram[..len]),
+            Some(mut loans) if !loans.is_empty() => self.sockets.gather(to, &self.datagram[..len], loans.drain(..)),
+            _ => self.sockets.send(to, &self.datagram[..len]),
         };
         if matches!(sent, Err(Errno::AGAIN | Errno::NOBUFS)) { Err(Full) } else { Ok(()) }
-    }
-
-    fn send_to(&self, to: Nid, datagram: &[u8]) -> Result<usize, Errno> {
-        sendto(self.socket, datagram, SendFlags::DONTWAIT, &self.addresses.of(Rank(to.0)))
-    }
-
-    fn gather(&self, to: Nid, datagram: &[u8], loans: impl ExactSizeIterator<Item = Loan>) -> Result<usize, Errno> {
-        let (mut parts, mut from) = (Vec::with_capacity(2 * loans.len() + 1), 0);
-        for Loan { hole, run } in loans {
-            let hole = hole - datagram.as_ptr() as usize;
-            // SAFETY: The run has just been found readable, and only the kernel reads it.
-            let lent = unsafe { slice::from_raw_parts(run.start as *const u8, run.length as usize) };
-            parts.extend([&datagram[from..hole], lent].map(IoSlice::new));
-            from = hole + lent.len();
-        }
-        parts.push(IoSlice::new(&datagram[from..]));
-        let (address, mut control) = (self.addresses.of(Rank(to.0)), SendAncillaryBuffer::default());
-        sendmsg_addr(self.socket, &address, &parts, &mut control, SendFlags::DONTWAIT)
     }
 
     /// Sends the datagrams that have been delayed on purpose for long enough.
     pub fn release(&mut self, now: Nanos) {
         let due = self.saboteur.as_mut().map(|saboteur| saboteur.release(now));
-        due.into_iter().flatten().for_each(|(to, datagram)| _ = self.send_to(to, &datagram));
+        due.into_iter().flatten().for_each(|(to, datagram)| _ = self.sockets.send(to, &datagram));
     }
 
     /// When [`release`](Self::release) will next have one.
