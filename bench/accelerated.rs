@@ -16,7 +16,7 @@ pub fn run() {
 
 /// On a host with fewer than five cores, a count of zero is bought with much waiting.
 fn disturbances(program: &Path) {
-    const ROUNDS: u32 = 300;
+    const ROUNDS: u32 = 60;
     let [accelerated, generic] = MODES.map(|mode| {
         let mut job = yod(&format!("-sz 3 -VN2 -portals {mode}"));
         let counts = output(job.arg(program).arg(ROUNDS.to_string()).env("YOD_CROWDED", "off"));

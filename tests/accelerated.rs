@@ -1,18 +1,14 @@
 //! Accelerated Portals: the core that it needs, and that it leaves the ranks' own cores alone.
 
-use crate::support::{Outcome, Yod, kit};
+use crate::support::{Machine, Outcome, Yod, kit};
 
 const ROUNDS: u64 = 9;
 
-/// Two ranks on one node and one on another, which pass messages round. They are told that they have real cores.
-fn pass_messages(options: &str) -> Outcome {
+/// Has the ranks pass messages round, and tells their nodes that they have real cores.
+fn pass_messages(yod: Yod, rounds: u64) -> Yod {
     let call = format!("-DDISTURBANCES={}", qk_abi::portals::DISTURBANCES);
     let program = kit::oshcc("tests/programs/undisturbed.c", &[&call]);
-    Yod::new(&format!("-sz 3 -VN2 -label {options}"))
-        .arg(program)
-        .arg(ROUNDS.to_string())
-        .env("YOD_CROWDED", "off")
-        .run()
+    yod.arg("-label").arg(program).arg(rounds.to_string()).env("YOD_CROWDED", "off")
 }
 
 /// The traps and interrupts of each rank while messages flowed.
@@ -23,7 +19,7 @@ fn disturbances(job: &Outcome) -> Vec<u64> {
 
 #[test]
 fn messages_cost_the_ranks_no_trap_and_no_interrupt() {
-    let job = pass_messages("-portals accelerated");
+    let job = pass_messages(Yod::new("-sz 3 -VN2 -portals accelerated"), ROUNDS).run();
     assert_eq!((disturbances(&job), &*job.stderr), (vec![0; 3], ""));
     let report = job.report();
     assert_eq!([0, 1].map(|node| report["nodes"][node]["cores"].as_u64()), [Some(3), Some(2)]);
@@ -32,11 +28,30 @@ fn messages_cost_the_ranks_no_trap_and_no_interrupt() {
 }
 
 #[test]
-fn a_node_without_a_spare_core_is_named_and_runs_in_generic_mode() {
-    let job = pass_messages("-portals accelerated -nodes 2x2");
-    assert!(job.stderr.starts_with("yod: node 0 has no core to spare") && job.stderr.lines().count() == 1, "{job}");
-    let [first, second, accelerated] = disturbances(&job)[..] else { panic!("{job}") };
+fn each_job_of_a_standing_machine_has_its_own_mode() {
+    let machine = Machine::boot("-nodes 2x2 -mem 256M");
+    let free = machine.of_each_node("free_bytes");
+    let job = |words, rounds| pass_messages(machine.yod(words), rounds);
     // Each round has four commands.
-    assert!(first.min(second) >= 4 * ROUNDS && accelerated == 0, "{job}");
-    assert!(job.report()["ranks"][1]["traps"].as_u64() > Some(4 * ROUNDS));
+    let is_generic = |count: &u64| *count >= 4 * ROUNDS;
+
+    let flowing = job("-sz 2 -SN -portals accelerated -tlimit 2", u64::MAX).run();
+    assert_eq!(flowing.status, 124, "{flowing}");
+
+    let generic = job("-sz 2 -SN", ROUNDS).run();
+    assert!(disturbances(&generic).iter().all(is_generic), "{generic}");
+    assert!(generic.report()["ranks"][1]["traps"].as_u64().is_some_and(|traps| is_generic(&traps)));
+
+    let mixed = job("-sz 3 -VN2 -portals accelerated", ROUNDS).run();
+    assert!(
+        mixed.stderr.starts_with("yod: node 0 has no core to spare") && mixed.stderr.lines().count() == 1,
+        "{mixed}"
+    );
+    assert!(
+        matches!(&disturbances(&mixed)[..], [first, second, 0] if is_generic(first) && is_generic(second)),
+        "{mixed}"
+    );
+
+    machine.wait_for_states("free free");
+    assert_eq!(machine.of_each_node("free_bytes"), free);
 }
