@@ -1,8 +1,12 @@
 //! First-in, first-out lists of a table's indices, found by key. Every operation takes constant time.
+//!
+//! Only a digest of each key is kept, so that the table stays in the caches when there are thousands. Keys may
+//! therefore share a chain, and whoever walks one must check what it finds.
 
 use crate::Error;
 use alloc::vec::Vec;
-use core::hash::Hash;
+use core::hash::{BuildHasher, Hash};
+use core::marker::PhantomData;
 use hashbrown::HashMap;
 
 /// In a link: there is no such neighbour.
@@ -21,17 +25,22 @@ struct Ends {
 
 /// An index is on at most one chain. An empty chain takes no memory.
 pub struct Chains<K> {
-    ends: HashMap<K, Ends>,
+    ends: HashMap<u32, Ends>,
     links: Vec<Link>,
+    keys: PhantomData<K>,
 }
 
 impl<K> Default for Chains<K> {
     fn default() -> Self {
-        Self { ends: HashMap::new(), links: Vec::new() }
+        Self { ends: HashMap::new(), links: Vec::new(), keys: PhantomData }
     }
 }
 
-impl<K: Hash + Eq> Chains<K> {
+impl<K: Hash> Chains<K> {
+    fn digest(&self, key: &K) -> u32 {
+        self.ends.hasher().hash_one(key) as u32
+    }
+
     /// Makes room to push `index`.
     pub fn reserve(&mut self, index: u32) -> Result<(), Error> {
         let len = self.links.len().max(index as usize + 1);
@@ -42,7 +51,7 @@ impl<K: Hash + Eq> Chains<K> {
 
     /// Adds `index`, for which room has been reserved, to the end of `key`'s chain.
     pub fn push(&mut self, key: K, index: u32) {
-        let ends = self.ends.entry(key).or_insert(Ends { first: index, last: END });
+        let ends = self.ends.entry(self.digest(&key)).or_insert(Ends { first: index, last: END });
         let previous = core::mem::replace(&mut ends.last, index);
         self.links[index as usize] = Link { previous, next: END };
         if previous != END {
@@ -53,6 +62,7 @@ impl<K: Hash + Eq> Chains<K> {
     /// Takes `index` off `key`'s chain, which it is on.
     pub fn remove(&mut self, key: &K, index: u32) {
         let Link { previous, next } = self.links[index as usize];
+        let key = &self.digest(key);
         if previous == END && next == END {
             self.ends.remove(key);
             return;
@@ -69,7 +79,7 @@ impl<K: Hash + Eq> Chains<K> {
     }
 
     pub fn first(&self, key: &K) -> Option<u32> {
-        self.ends.get(key).map(|ends| ends.first)
+        self.ends.get(&self.digest(key)).map(|ends| ends.first)
     }
 
     pub fn next(&self, index: u32) -> Option<u32> {

@@ -10,8 +10,8 @@ const CHUNK: usize = 32;
 struct Slot<T> {
     /// The handle of the present or last occupant.
     handle: Handle,
-    /// The handle of the last occupant that left by itself.
-    expired: Option<Handle>,
+    /// The handle of the last occupant that left by itself, or else one that names nothing.
+    expired: Handle,
     state: State<T>,
 }
 
@@ -63,7 +63,7 @@ impl<T> Slab<T> {
         let end = self.limit.min(self.len + CHUNK as u32);
         chunk.extend((self.len + 1..=end).map(|next| Slot {
             handle: Handle(0),
-            expired: None,
+            expired: Handle(0),
             state: State::Vacant { next: (next < end).then_some(next) },
         }));
         self.chunks.push(chunk);
@@ -105,13 +105,13 @@ impl<T> Slab<T> {
     /// Removes the object at `index` without its owner having asked, and remembers that.
     pub fn expire(&mut self, index: u32) -> Option<T> {
         let slot = self.slot_mut(index)?;
-        slot.expired = Some(slot.handle);
+        slot.expired = slot.handle;
         self.vacate(index)
     }
 
     /// Whether `handle` named the last object that expired from its slot.
     pub fn has_expired(&self, handle: Handle) -> bool {
-        self.slot(handle.index()).is_some_and(|slot| slot.expired == Some(handle))
+        handle.is(self.class) && self.slot(handle.index()).is_some_and(|slot| slot.expired == handle)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Handle, &T)> {

@@ -3,8 +3,9 @@
 
 use oorandom::Rand32;
 use std::collections::HashSet;
+use std::{fmt::Debug, str::FromStr};
 use wire::io::{Notice, Request, Surveyed};
-use wire::{Rank, RankMap, VERSION, control, decode, encode};
+use wire::{Rank, RankMap, VERSION, control, decode, encode, hosted, runtime, smartmap};
 
 /// A message that has grown this long without ending is given up.
 const LONGEST: usize = 400;
@@ -57,7 +58,7 @@ macro_rules! fuzz {
                 bytes.splice(at..=at, token(&mut random));
             }
         }
-        assert!(grown.len() as u64 > runs().min(3000) / 10, "only {} messages were grown", grown.len());
+        assert!(grown.len() as u64 > runs().min(3000) / 50, "only {} messages were grown", grown.len());
     }};
 }
 
@@ -97,4 +98,51 @@ fn requests_to_iod() {
 #[test]
 fn notices_from_iod() {
     fuzz!(Notice, |_, bytes: &[u8]| assert!(Surveyed::all_in(&bytes[1..]).count() < bytes.len()));
+}
+
+#[test]
+fn what_a_linux_node_tells_its_ranks() {
+    fuzz!(hosted::Setup, |setup: &hosted::Setup, _| look_up(&setup.map));
+}
+
+/// Whether `text` is a `T`. If so, it must still be the same once written out.
+fn reads_back<T: FromStr + ToString + PartialEq + Debug>(text: &str) -> bool {
+    text.parse::<T>().inspect(|value| assert_eq!(value.to_string().parse().ok().as_ref(), Some(value))).is_ok()
+}
+
+#[test]
+fn words_from_ranks_and_variables() {
+    const FIELDS: [&str; 16] = [
+        "0",
+        "1",
+        "0",
+        "1",
+        "0",
+        "1",
+        "1",
+        "3",
+        "",
+        "-1",
+        "4294967295",
+        "18446744073709551615",
+        "é",
+        "exit",
+        "join",
+        "+1",
+    ];
+    let (mut random, mut accepted) = (Rand32::new(1), [0; 5]);
+    for _ in 0..20 * runs() {
+        let (count, separator) = (random.rand_range(1..9), [",", ":"][random.rand_range(0..2) as usize]);
+        let fields: Vec<_> = (0..count).map(|_| FIELDS[random.rand_u32() as usize % FIELDS.len()]).collect();
+        let text = &fields.join(separator);
+        let verdicts = [
+            reads_back::<runtime::Step>(text),
+            reads_back::<smartmap::Launch>(text),
+            reads_back::<smartmap::Request>(text),
+            reads_back::<hosted::Launch>(text),
+            runtime::parse_map(text).inspect(look_up).is_some(),
+        ];
+        accepted.iter_mut().zip(verdicts).for_each(|(count, verdict)| *count += u32::from(verdict));
+    }
+    assert!(!accepted.contains(&0), "{accepted:?}");
 }

@@ -46,8 +46,9 @@ macro_rules! requests {
             ) {
                 let descriptor = Handle(md & !VOLATILE);
                 let (target, user, data) = (process_id(descriptor, &target)?, user_ptr as u64, $data);
-                let transfer =
-                    Transfer { descriptor, local_offset, length, target, match_bits, remote_offset, user, data, portal };
+                let transfer = Transfer {
+                    descriptor, local_offset, length, target, match_bits, remote_offset, user, data, portal,
+                };
                 (md, Action::Transfer($verb, transfer))
             }
         )*}

@@ -9,6 +9,7 @@ use crate::memory::Vector;
 use crate::slab::Slab;
 use crate::{ANY, Class, Entry, EntryOptions, Error, Event, Flavor, Handle, List, Memory, ProcessId, limits};
 use alloc::sync::Arc;
+use core::num::NonZeroU64;
 
 /// What all members of a chain have in common.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,9 +43,10 @@ impl Pattern {
     }
 }
 
-fn matches(entry: &Entry, bits: u64, source: ProcessId) -> bool {
+fn matches(entry: &Entry, portal: u32, bits: u64, source: ProcessId) -> bool {
     let agrees = |wanted, actual| wanted == ANY || wanted == actual;
-    (entry.match_bits ^ bits) & !entry.ignore_bits == 0
+    entry.portal == portal
+        && (entry.match_bits ^ bits) & !entry.ignore_bits == 0
         && agrees(entry.source.major, source.major)
         && agrees(entry.source.minor, source.minor)
 }
@@ -58,7 +60,7 @@ pub struct Posted {
     /// It only describes a search, and no process has its handle.
     pub is_search: bool,
     /// Its place in its list, while it is on it.
-    order: Option<u64>,
+    order: Option<NonZeroU64>,
     /// Where the next message goes, if offsets are managed locally. Never beyond the end.
     next_offset: u64,
     /// Requests under way that will report to it.
@@ -113,9 +115,11 @@ impl Posted {
             || self.has(EntryOptions::MANAGE_LOCAL) && self.entry.region.length - self.next_offset < self.entry.min_free
     }
 
-    fn accepts(&self, request: &Request) -> bool {
+    fn accepts(&self, list: List, request: &Request) -> bool {
         let fits = || self.entry.region.part(self.offset_for(request), request.length).length == request.length;
-        matches(&self.entry, request.match_bits, request.initiator) && (!self.has(EntryOptions::NO_TRUNCATE) || fits())
+        self.list == list
+            && matches(&self.entry, request.portal, request.match_bits, request.initiator)
+            && (!self.has(EntryOptions::NO_TRUNCATE) || fits())
     }
 
     fn key(&self) -> (u32, List, Pattern) {
@@ -156,7 +160,7 @@ impl Lists {
 
     pub fn link(&mut self, index: u32) {
         self.appended += 1;
-        self.entries[index].order = Some(self.appended);
+        self.entries[index].order = NonZeroU64::new(self.appended);
         self.chains.push(self.entries[index].key(), index);
     }
 
@@ -172,7 +176,7 @@ impl Lists {
         for pattern in Pattern::all_for(request.match_bits, request.initiator).into_iter().rev() {
             let older = |&index: &u32| best.is_none_or(|best| self.entries[index].order < self.entries[best].order);
             let mut candidates = self.chains.iter(&(request.portal, list, pattern)).take_while(older);
-            best = candidates.find(|&index| self.entries[index].accepts(request)).or(best);
+            best = candidates.find(|&index| self.entries[index].accepts(list, request)).or(best);
         }
         best
     }
@@ -230,7 +234,7 @@ impl Unexpected {
         let first = after.map_or_else(|| chains.first(&(entry.portal, pattern)), |index| chains.next(index));
         core::iter::successors(first, |&index| chains.next(index)).find(|&index| {
             let event = &self.headers[index].event;
-            matches(entry, event.match_bits, event.initiator)
+            matches(entry, event.portal, event.match_bits, event.initiator)
         })
     }
 }

@@ -31,7 +31,8 @@ pub trait Process: Host + Send + Sync + 'static {
     fn check(&self, region: Region, write: bool) -> Result<(), Fault>;
     /// Copies from its memory.
     fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Fault>;
-    /// Copies to its memory. An aligned word of 4 or 8 bytes is stored once: the process may reset it as soon as it changes.
+    /// Copies to its memory. An aligned word of 4 or 8 bytes is stored once, since the process may reset it as
+    /// soon as it changes.
     fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Fault>;
     /// Copies from its memory to `to`'s, with no buffer between.
     fn copy(&self, from: Region, to: &Self, address: u64) -> Result<(), Fault>;
@@ -112,8 +113,8 @@ impl<P: Process, N: Network> Node<P, N> {
         self.take(Piece { fragment, len: fragment.bytes.len() as u64, fetch: None });
     }
 
-    /// Takes a piece of `len` bytes that are not in `fragment`, but where its [`Parcel`] says. `fetch` copies them, from
-    /// an offset in the piece to a region of the receiver's memory.
+    /// Takes a piece of `len` bytes that are not in `fragment`, but where its [`Parcel`] says. `fetch` copies them,
+    /// from an offset in the piece to a region of the receiver's memory.
     pub fn receive_by(
         &self,
         fragment: &Fragment<'_>,
