@@ -21,7 +21,7 @@ fn run(machine: &Machine, os: &str, kind: usize) {
         }
         1 => (machine.yod("-sz 2 -SN").arg(mpi(Mpi::Open, "mpi_chatter")).arg("abort"), 42),
         2 | 3 => (machine.yod("-sz 3").arg(c("traces")).args((os == "qk").then_some("/dev/shm")), 0),
-        4 => (rank("-sz 2 -SN -small_pages").args(["fail", "overflow"]), 139),
+        4 => (rank("-sz 2 -SN -small_pages").args(["fail", "exit"]), 3),
         5 => (rank("-sz 2 -d 2").arg("litter"), 0),
         6 => (machine.yod("-list 1 sh -c").arg("cat | wc -c >count").input(vec![7; 200_000]), 0),
         7 => (rank("-sz 4").args(["fail", "crash"]), 139),
