@@ -1,5 +1,6 @@
 /* Counters, triggered operations, I/O vectors, maps and PtlAbort; and what becomes of requests to a rank that dies. */
 #include "portals_check.h"
+#include <catamount/cnos_mpi_os.h>
 #include <stdint.h>
 
 #define ONE ((ptl_ct_event_t){1, 0})
@@ -166,6 +167,8 @@ static void a_rank_dies(void) {
     ptl_handle_md_t all = counted_memory(PTL_MD_EVENT_CT_ACK | PTL_MD_EVENT_CT_REPLY, answers);
     expose(window, sizeof window, 0, arrived);
     barrier();
+    /* On Linux, _exit could take that barrier's last acknowledgement with it. */
+    cnos_barrier();
     if (rank == size - 1) {
         reach(arrived, 2 * AT_ONCE);
         puts("ok");
