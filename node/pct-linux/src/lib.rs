@@ -30,7 +30,7 @@ use pct::{Event, Kernel, Pct};
 use ranks::Ranks;
 use rustix::process::{self, Signal};
 use std::fs::File;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::mpsc;
 use std::{io, iter, thread};
 use tenant::{Door, Tenant};
@@ -74,6 +74,7 @@ pub fn serve<N: Network>(handover: OwnedFd, connect: impl FnOnce(&Settings, Inbo
     let signals = SIGCHLD | SIGTERM | SIGINT | SIGHUP | SIGTSTP | SIGCONT;
     signals.thread_block()?;
     process::set_child_subreaper(Some(process::getpid()))?;
+    leave_terminal();
 
     let handover = handover::Receiver(handover);
     let settings = handover.settings()?;
@@ -118,6 +119,16 @@ pub fn serve<N: Network>(handover: OwnedFd, connect: impl FnOnce(&Settings, Inbo
     Ok(())
 }
 
+/// Ranks are never in the foreground, so one that read `/dev/tty` would be stopped for good. Now it cannot open that.
+///
+/// A new session would do the same, but Linux schedules each session apart, and `nice` would lose its effect.
+fn leave_terminal() {
+    if let Ok(terminal) = File::open("/dev/tty") {
+        // SAFETY: the request takes no argument.
+        unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY) };
+    }
+}
+
 /// Reads each job's socket on a thread of its own, since a yod that is stopped may never finish.
 fn receive_tenants(machine: &handover::Receiver, inputs: &mpsc::Sender<Input>) {
     while let Ok((job, socket)) = machine.job() {
@@ -152,6 +163,10 @@ impl<N: Network> Kernel for Linux<N> {
             self.ranks.locate();
         } else if let Some(signal) = Signal::from_named_raw(signal.into()) {
             self.ranks.signal(signal);
+            // A rank that has been stopped would otherwise never act on a request to end.
+            if [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM].contains(&signal) {
+                self.ranks.signal(Signal::CONT);
+            }
         }
     }
 
