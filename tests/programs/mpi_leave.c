@@ -20,6 +20,7 @@ int main(int argc, char **argv)
     }
     if (leaves && strcmp(how, "abort") == 0) {
         fputs("last words", stderr);
+        printf("still in the buffer");
         MPI_Abort(MPI_COMM_WORLD, 42);
     }
     if (leaves)

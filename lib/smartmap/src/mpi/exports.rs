@@ -93,6 +93,18 @@ replace!(
 
 replace!(MPI_Finalize, PMPI_Finalize, (), finalize::finalize);
 
+/// yod kills the ranks as soon as it hears of an abort, so the reason that was just printed must go out first.
+fn abort(theirs: impl FnOnce() -> c_int) -> c_int {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: the C library's standard streams last as long as the process, even once they are closed.
+    unsafe { libc::fflush(stdout) };
+    theirs()
+}
+
+replace!(MPI_Abort, PMPI_Abort, (handle: Handle, code: c_int), abort);
+
 replace!(
     MPI_Mrecv, PMPI_Mrecv, (buffer: *mut u8, count: c_int, datatype: Handle, message: *mut Handle, status: *mut u8),
     |theirs| matched::receive((buffer, count, datatype), message, status).unwrap_or_else(theirs)
