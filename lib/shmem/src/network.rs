@@ -123,24 +123,38 @@ impl Network {
 
     /// Takes in the answers that have come, and says whether there were any. On Linux this also serves other PEs.
     pub fn progress(&self) -> bool {
-        let (mut event, mut has_moved) = (MaybeUninit::uninit(), false);
-        loop {
-            // SAFETY: the call fills the event if it succeeds. Each operation has one event, which has its ticket.
-            unsafe {
-                match PtlEQGet(self.queue, event.as_mut_ptr()) {
-                    PTL_EQ_EMPTY => return has_moved,
-                    status => check("PtlEQGet", status),
-                }
-                let event: &ptl_event_t = event.assume_init_ref();
-                let ticket = Box::from_raw(event.user_ptr.cast::<Ticket>());
-                if event.ni_fail_type != PTL_NI_OK {
-                    failed(ticket.pe, event.ni_fail_type);
-                }
-                (*ticket.pending).0.fetch_sub(1, Release);
-            }
-            self.under_way.0.fetch_sub(1, Release);
+        let mut has_moved = false;
+        // SAFETY: the call is given room for an event.
+        while self.take(|event| unsafe { PtlEQGet(self.queue, event) }) {
             has_moved = true;
         }
+        has_moved
+    }
+
+    /// Sleeps until an answer comes, or for a millisecond, but wakes to serve other PEs.
+    pub fn doze(&self) {
+        // SAFETY: the call is given one queue, and room for an event and its queue's index.
+        self.take(|event| unsafe { PtlEQPoll(&self.queue, 1, 1, event, &mut 0) });
+    }
+
+    /// Takes in the answer that `get` finds, if it finds one.
+    fn take(&self, get: impl FnOnce(*mut ptl_event_t) -> c_int) -> bool {
+        let mut event = MaybeUninit::uninit();
+        match get(event.as_mut_ptr()) {
+            PTL_EQ_EMPTY => return false,
+            status => check("a look at the event queue", status),
+        }
+        // SAFETY: the call has filled the event. Each operation has one event, which has its ticket.
+        unsafe {
+            let event = event.assume_init_ref();
+            let ticket = Box::from_raw(event.user_ptr.cast::<Ticket>());
+            if event.ni_fail_type != PTL_NI_OK {
+                failed(ticket.pe, event.ni_fail_type);
+            }
+            (*ticket.pending).0.fetch_sub(1, Release);
+        }
+        self.under_way.0.fetch_sub(1, Release);
+        true
     }
 }
 

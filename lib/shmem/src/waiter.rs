@@ -2,6 +2,7 @@
 
 use crate::ending;
 use crate::host::Host;
+use crate::network::Network;
 use crate::world::World;
 use std::cell::Cell;
 use std::hint::spin_loop;
@@ -15,7 +16,7 @@ const LONG: u32 = 1 << 12;
 const BRIEF: u32 = 1 << 5;
 
 /// On a crowded Linux host, a PE that has waited this long sleeps, since a yield may not reach the one it waits for.
-const DROWSY: Duration = Duration::from_millis(2);
+const DROWSY: Duration = Duration::from_millis(4);
 const NAP: Duration = Duration::from_micros(100);
 
 /// How often a long wait for other PEs is made known: see [`ending`].
@@ -80,7 +81,7 @@ impl<'a> Waiter<'a> {
         // On QK only the PE's own threads could use its core, and a yield is a trap.
         let is_linux = matches!(world.host, Host::Linux(_));
         if is_linux && waited >= DROWSY && (world.is_crowded || ending::has_left(world)) {
-            thread::sleep(NAP);
+            world.network.as_ref().map_or_else(|| thread::sleep(NAP), Network::doze);
         } else if is_linux || world.is_crowded || world.has_threads {
             thread::yield_now();
         }

@@ -162,7 +162,7 @@ impl World {
         let mut world = Self {
             me,
             size,
-            teams: Teams::new(&map, me, memory.seen()),
+            teams: Teams::new(&map, me, &memory),
             memory,
             network,
             host,

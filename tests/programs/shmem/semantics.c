@@ -205,6 +205,12 @@ static void heap(void) {
     shmem_barrier_all();
     CHECK(block[5 * MIB / 8 - 1] == 1 + left && shmem_addr_accessible(block, right));
     CHECK(!shmem_addr_accessible(&block, right) && !shmem_pe_accessible(size) && !shmem_ptr(&block, me));
+    /* Copies of a length that goes in pieces, with and without overlap. */
+    long count = 100003;
+    fill(block, count + 1);
+    shmem_put(block + 1, block, count, me);
+    shmem_get(block + 2 * count, block + 1, count, me);
+    for (long i = 0; i < count; i++) CHECK(block[2 * count + i] == pattern(me, i));
     shmem_free(block);
     CHECK((block = shmem_calloc(5, MIB)) && shmem_g(&block[9], left) == 0 && block[5 * MIB / 8 - 1] == 0);
     shmem_free(block);

@@ -11,7 +11,7 @@ pub use members::Members;
 
 use crate::atomic::{Change, Width, Word};
 use crate::fault::fatal;
-use crate::memory::{CONTROL_BYTES, Place};
+use crate::memory::{CONTROL_BYTES, Memory, Place};
 use crate::transfer::copy;
 use crate::waiter::Waiter;
 use crate::world::{UNWATCHED, World};
@@ -19,7 +19,6 @@ use crate::{Pe, context, locked};
 use arithmetic::{Element, Kernel, Operation};
 use schedule::Step;
 use std::ffi::c_int;
-use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -63,18 +62,50 @@ pub struct Team {
     pub contexts: c_int,
     slot: usize,
     steps: Vec<Step>,
+    /// The same steps as bare flags, if every member that this one sends to can be seen.
+    hops: Option<Vec<Hop>>,
     lines: usize,
     line_bytes: usize,
     /// How many exchanges it has begun. The program orders a team's collectives, whichever threads make them.
     exchanges: AtomicU64,
 }
 
+/// A step of an exchange that carries no value. It has the flag in each set of lines.
+#[derive(Clone, Copy)]
+enum Hop {
+    Raise([&'static AtomicU64; 2]),
+    Await([&'static AtomicU64; 2]),
+}
+
 impl Team {
-    fn new(map: &RankMap, members: Members, me: u32, slot: usize, contexts: c_int) -> Self {
+    fn new(memory: &Memory, map: &RankMap, members: Members, me: u32, slot: usize, contexts: c_int) -> Self {
         let (steps, lines) = schedule::plan(members.size, me, members.firsts_on_nodes(map));
         let lines = lines as usize;
         let line_bytes = (SLOT_BYTES - SPACING) / (2 * lines) / SPACING * SPACING;
-        Self { members, me, contexts, slot, steps, lines, line_bytes, exchanges: AtomicU64::new(0) }
+        let team = Self { members, me, contexts, slot, steps, hops: None, lines, line_bytes, exchanges: 0.into() };
+        let flags = |member, line| {
+            // SAFETY: a line is aligned, and in the library's own memory, which is never unmapped.
+            let flag = |address: *mut u8| unsafe { AtomicU64::from_ptr(address.cast()) };
+            let [even, odd] = [0, 1].map(|number| memory.direct(members.pe(member), team.line(number, line)));
+            Some([flag(even?), flag(odd?)])
+        };
+        let hop = |step: &Step| match *step {
+            Step::Send { to, line } => flags(to, line).map(Hop::Raise),
+            Step::Merge { line, .. } | Step::Take { line } => flags(me, line).map(Hop::Await),
+        };
+        Self { hops: team.steps.iter().map(hop).collect(), ..team }
+    }
+
+    /// Where `line` is in the exchange with this `number`.
+    fn line(&self, number: u64, line: u32) -> Place {
+        slot_at(self.slot).add(SPACING + (number as usize % 2 * self.lines + line as usize) * self.line_bytes)
+    }
+
+    /// The number of the next exchange.
+    fn begin(&self) -> u64 {
+        let number = self.exchanges.load(Relaxed) + 1;
+        self.exchanges.store(number, Relaxed);
+        number
     }
 
     /// A word that each member can set for the others to read.
@@ -88,7 +119,22 @@ impl Team {
     }
 
     /// Waits until every member has called.
+    #[inline]
     pub fn sync(&self, world: &World) {
+        let Some(hops) = &self.hops else { return self.sync_far(world) };
+        let number = self.begin();
+        for hop in hops {
+            match hop {
+                Hop::Raise(flags) => flags[number as usize % 2].store(number, Release),
+                Hop::Await(flags) => {
+                    Waiter::for_peers(world).until(|| flags[number as usize % 2].load(Acquire) == number);
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn sync_far(&self, world: &World) {
         self.exchange(world, |_, _| {}, |_, _| {});
     }
 
@@ -112,18 +158,16 @@ impl Team {
 
     #[inline(always)]
     fn exchange(&self, world: &World, send: impl Fn(Pe, Place), receive: impl Fn(Step, *const u8)) {
-        let number = self.exchanges.load(Relaxed) + 1;
-        self.exchanges.store(number, Relaxed);
-        let first = slot_at(self.slot).add(SPACING + number as usize % 2 * self.lines * self.line_bytes);
+        let number = self.begin();
         for &step in &self.steps {
             match step {
                 Step::Send { to, line } => {
-                    let (pe, line) = (self.members.pe(to), first.add(line as usize * self.line_bytes));
+                    let (pe, line) = (self.members.pe(to), self.line(number, line));
                     send(pe, line.add(FLAG_BYTES));
                     world.update(&UNWATCHED, Word::new(pe, line, Width::Eight), Change::Set(number));
                 }
                 Step::Merge { line, .. } | Step::Take { line } => {
-                    let line = world.memory.own(first.add(line as usize * self.line_bytes));
+                    let line = world.memory.own(self.line(number, line));
                     // SAFETY: the line is aligned, and in the library's own memory.
                     let flag = unsafe { AtomicU64::from_ptr(line.cast()) };
                     Waiter::for_peers(world).until(|| flag.load(Acquire) == number);
@@ -165,7 +209,8 @@ impl Team {
                 unsafe { world.memory.own(slot_at(slot)).write_bytes(0, SLOT_BYTES) };
             }
             if self.least(world, [(is_taken || place.is_none()).into()]) == [1] {
-                let install = |(members, me)| teams.install(Team::new(&world.map, members, me, slot, contexts));
+                let install =
+                    |(members, me)| teams.install(Team::new(&world.memory, &world.map, members, me, slot, contexts));
                 return Ok(place.map_or(Handle::INVALID, install));
             } else if is_taken {
                 teams.release(slot);
@@ -185,13 +230,13 @@ pub struct Teams {
 }
 
 impl Teams {
-    /// The predefined teams of PE `me`, which sees the memory of the PEs `seen`.
-    pub fn new(map: &RankMap, me: Pe, seen: Range<u32>) -> Self {
+    /// The predefined teams of PE `me`.
+    pub fn new(map: &RankMap, me: Pe, memory: &Memory) -> Self {
         let teams =
             Self { table: [const { AtomicPtr::new(null_mut()) }; SLOTS], free: Mutex::new(Slots::MAX << PREDEFINED) };
-        let predefined: [_; PREDEFINED] = [0..map.size(), seen, 0..map.size()];
+        let predefined: [_; PREDEFINED] = [0..map.size(), memory.seen(), 0..map.size()];
         for (slot, pes) in predefined.into_iter().enumerate() {
-            teams.install(Team::new(map, Members::run(pes.start, pes.len() as u32), me.0 - pes.start, slot, 0));
+            teams.install(Team::new(memory, map, Members::run(pes.start, pes.len() as u32), me.0 - pes.start, slot, 0));
         }
         teams
     }
