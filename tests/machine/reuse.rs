@@ -21,10 +21,10 @@ fn run(machine: &Machine, os: &str, kind: usize) {
         }
         1 => (machine.yod("-sz 2 -SN").arg(mpi(Mpi::Open, "mpi_chatter")).arg("abort"), 42),
         2 | 3 => (machine.yod("-sz 3").arg(c("traces")).args((os == "qk").then_some("/dev/shm")), 0),
-        4 => (rank("-sz 2 -SN -small_pages").args(["fail", "exit"]), 3),
+        4 => (machine.yod("-sz 2 -SN -small_pages").arg(c("crashes")).arg("overflow"), 139),
         5 => (rank("-sz 2 -d 2").arg("litter"), 0),
         6 => (machine.yod("-list 1 sh -c").arg("cat | wc -c >count").input(vec![7; 200_000]), 0),
-        7 => (rank("-sz 4").args(["fail", "crash"]), 139),
+        7 => (machine.yod("-sz 4").arg(c("crashes")).arg("store"), 139),
         8 => (rank("-sz 4 -tlimit 0.05").arg("wait"), 124),
         9 => (rank("-sz 2 -SN -portals accelerated").args(["lines", "20"]).env("LONG", "x".repeat(100_000)), 0),
         10 => (machine.yod("-sz 3 ./broken").executable("broken", "#!/absent\n"), 127),
