@@ -37,7 +37,7 @@ pub fn repository() -> &'static Path {
 
 /// Where `scripts/setup` has put the MPI from PyPI's wheel `name`. If it could not, says that the test is skipped.
 pub fn wheel(name: &str) -> Option<PathBuf> {
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("mpi").join(name);
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("wheels").join(name);
     if !directory.exists() {
         let test = std::thread::current();
         // Not through `eprintln!`, whose text is shown only if the test fails.
