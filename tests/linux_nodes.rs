@@ -155,13 +155,6 @@ fn a_rank_that_has_been_stopped_still_ends_on_a_signal_to_yod() {
 }
 
 #[test]
-fn a_rank_that_asks_the_terminal_is_refused_rather_than_stopped() {
-    let yod = Yod::new("-os linux sh -c").arg("cat /dev/tty || { read line; echo got $line; }");
-    let job = yod.under(c("terminal"), &["foreground"]).input("typed\n").run();
-    assert!(job.assert_success().stdout.contains("got typed\r\n"), "{job}");
-}
-
-#[test]
 fn libsmartmap_is_preloaded_after_the_users_libraries_unless_it_is_off() {
     let preloads = |words: &str| {
         let yod = Yod::new(&format!("-os linux -setenv LD_PRELOAD=libm.so.6 {words}"));

@@ -15,6 +15,7 @@ crate::often_on_both_systems!(
     a_stalled_reader_cannot_keep_yod_from_ending,
     a_slow_reader_holds_the_job_back,
     a_terminal_shows_through,
+    a_rank_that_asks_the_terminal_is_refused_rather_than_left_waiting,
     a_background_job_runs_on_and_reads_once_it_is_brought_forward,
 );
 
@@ -73,6 +74,12 @@ fn a_background_job_runs_on_and_reads_once_it_is_brought_forward(os: &str) {
     let yod = Yod::new(&format!("-os {os} -q sh -c")).arg("echo forward; read line; echo got $line");
     let job = yod.under(c("terminal"), &["background"]).input("typed\n").run();
     assert!(job.assert_success().stdout.ends_with("forward\r\ngot typed\r\n"), "{job}");
+}
+
+fn a_rank_that_asks_the_terminal_is_refused_rather_than_left_waiting(os: &str) {
+    let yod = Yod::new(&format!("-os {os} -q sh -c")).arg("cat /dev/tty || { read line; echo got $line; }");
+    let job = yod.under(c("terminal"), &["foreground"]).input("typed\n").run();
+    assert!(job.assert_success().stdout.contains("got typed\r\n"), "{job}");
 }
 
 fn a_terminal_shows_through(os: &str) {

@@ -200,7 +200,12 @@ fn open(
         Err(Errno::NXIO) if waits && place.is_fifo() => return Err(Errno::AGAIN),
         other => other?,
     };
-    if is_fifo(&fs::fstat(&fd)?) {
+    let stat = fs::fstat(&fd)?;
+    // It would be yod's, which takes all that is typed there for rank 0's input, so a reader would wait for ever.
+    if is_controlling_terminal(&stat) && !flags.contains(OFlags::PATH) {
+        return Err(Errno::NXIO);
+    }
+    if is_fifo(&stat) {
         if first_try {
             service.retry();
         }
@@ -215,6 +220,11 @@ fn open(
         service.inodes.get(opened.status.stat.id()).changed(service);
     }
     Ok(Answer::Opened(opened))
+}
+
+/// Whether this is the device `/dev/tty`.
+fn is_controlling_terminal(stat: &fs::Stat) -> bool {
+    FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice && stat.st_rdev == fs::makedev(5, 0)
 }
 
 /// Whether a blocking open of this FIFO for reading would have returned by now.
