@@ -59,7 +59,9 @@ fn leaving_mpi_early_ends_the_job(os: &str) {
         leave("after").assert_failure(1, &["rank 1 (node 0)", "MPI_Finalize"]);
         let aborted = leave("abort");
         assert!(aborted.assert_failure(42, &["rank 1 (node 0)", "MPI_Abort"]).stderr.contains("last words"));
-        assert!(aborted.stdout.contains("still in the buffer"), "{aborted}");
+        for unflushed in ["still in the buffer", "a line of rank 0"] {
+            assert!(aborted.stdout.contains(unflushed), "{aborted}");
+        }
     }
 }
 

@@ -12,11 +12,17 @@ int main(int argc, char **argv)
 
     if (leaves && strcmp(how, "before") == 0)
         return EXIT_SUCCESS;
+    if (strcmp(how, "abort") == 0)
+        puts("the buffer is in use");
     MPI_Init(&argc, &argv);
     while (strcmp(how, "never") == 0) {
         printf("ready %d\n", getpid());
         fflush(stdout);
         pause();
+    }
+    if (strcmp(how, "abort") == 0) {
+        puts(leaves ? "leaving" : "a line of rank 0");
+        MPI_Barrier(MPI_COMM_WORLD);
     }
     if (leaves && strcmp(how, "abort") == 0) {
         fputs("last words", stderr);

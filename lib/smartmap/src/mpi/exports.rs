@@ -7,7 +7,7 @@ use super::abi::Handle;
 use super::buffer::{Argument, Counts};
 use super::communicator::Communicator;
 use super::reductions::Operands;
-use super::{Failure, Outcome, Session, finalize, matched};
+use super::{Failure, Outcome, Session, finalize, matched, output};
 use crate::symbols::{self, Symbol, c_name};
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
@@ -79,6 +79,7 @@ macro_rules! replace {
 }
 
 fn start(init: impl FnOnce() -> c_int) -> c_int {
+    output::write_by_lines();
     match symbols::hidden(c"PMPI_Init") {
         Some(symbol) => Session::start(symbol, init),
         None => init(),
@@ -95,11 +96,7 @@ replace!(MPI_Finalize, PMPI_Finalize, (), finalize::finalize);
 
 /// yod kills the ranks as soon as it hears of an abort, so the reason that was just printed must go out first.
 fn abort(theirs: impl FnOnce() -> c_int) -> c_int {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-    }
-    // SAFETY: the C library's standard streams last as long as the process, even once they are closed.
-    unsafe { libc::fflush(stdout) };
+    output::flush();
     theirs()
 }
 

@@ -14,6 +14,7 @@ mod finalize;
 mod gathers;
 mod library;
 mod matched;
+mod output;
 mod persistent;
 mod reductions;
 mod registry;
