@@ -42,6 +42,13 @@ fn a_stack_overflow_says_so(os: &str) {
         let phrases = ["rank 1 (node 0) overflowed its 2 MiB stack in ", function, "raise it with -stack"];
         fail(os, c("crashes"), how).assert_failure(139, &phrases);
     }
+    let phrases = ["overflowed a thread's stack in descend+0x", "raise -stack or OMP_STACKSIZE"];
+    fail(os, c("crashes"), "thread-overflow").assert_failure(139, &phrases);
+}
+
+#[test]
+fn watching_for_crashes_on_linux_lets_threads_come_and_go() {
+    Yod::new("-os linux").arg(c("crashes")).args(["nothing", "all"]).run().assert_success();
 }
 
 fn arithmetic_traps_and_signals_that_a_rank_sends_are_named(os: &str) {

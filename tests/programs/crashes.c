@@ -88,6 +88,35 @@ KEPT void *crash_thread(void *unused)
     return unused;
 }
 
+KEPT void *leave_thread(void *result)
+{
+    pthread_exit(result);
+}
+
+KEPT void *overflow_thread(void *unused)
+{
+    descend(1 << 30);
+    return unused;
+}
+
+/* Whether threads can come and go, each giving back its result and leaving no mapping behind. */
+static int threads_pass(void)
+{
+    long pages[2];
+    for (int round = 0; round < 2; round++) {
+        for (int count = 0; count < 20; count++) {
+            pthread_t thread;
+            void *result;
+            if (pthread_create(&thread, NULL, leave_thread, pages) || pthread_join(thread, &result) || result != pages)
+                return 0;
+        }
+        FILE *sizes = fopen("/proc/self/statm", "r");
+        if (!sizes || fscanf(sizes, "%ld", &pages[round]) != 1 || fclose(sizes))
+            return 0;
+    }
+    return pages[1] <= pages[0];
+}
+
 /* As Fortran's run-time library does, once it has printed its backtrace. */
 static void raise_again(int number)
 {
@@ -123,6 +152,10 @@ KEPT void fail(const char *how)
         spin();
     else if (strcmp(how, "thread") == 0 && pthread_create(&thread, NULL, crash_thread, NULL) == 0)
         pthread_join(thread, NULL);
+    else if (strcmp(how, "thread-overflow") == 0 && pthread_create(&thread, NULL, overflow_thread, NULL) == 0)
+        pthread_join(thread, NULL);
+    else if (strcmp(how, "nothing") == 0)
+        exit(threads_pass() ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 int main(int argc, char **argv)

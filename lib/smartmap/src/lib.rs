@@ -8,6 +8,7 @@
 //! and says where a crash was ([`witness`]).
 
 mod copy;
+mod handler_stacks;
 mod heap;
 mod launcher;
 mod mpi;

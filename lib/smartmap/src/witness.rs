@@ -5,8 +5,7 @@
 //! as MPIs and Fortran do once they have printed their backtrace, it gets ours. The handler leaves a [`Testimony`] for
 //! the PCT, and then lets the signal end the process as it would have.
 
-use crate::node::anonymous;
-use crate::symbols;
+use crate::{handler_stacks, symbols};
 use libc::{SIG_DFL, SIG_IGN, sighandler_t, siginfo_t, ucontext_t};
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
@@ -17,9 +16,6 @@ use std::{mem, ptr, thread};
 use wire::remains::{CRASHES, DEFERENCE, Position, STACK_DEPTH, TESTIFYING, Testimony, WITNESS_VARIABLE};
 
 const PAGE: u64 = 4 << 10;
-
-/// Where the first thread's handlers run, so that they can when its stack is full. Only what they touch is backed.
-const HANDLER_STACK: usize = 1 << 20;
 
 /// The processor's number for a page fault.
 const PAGE_FAULT: u64 = 14;
@@ -46,7 +42,7 @@ pub fn start() {
     let (Ok(turn), Ok(testimony)) = (CString::new(stem), CString::new(&path[..])) else { return };
     let earlier = CRASHES.map(|signal| exchange(signal.into(), None));
     WITNESS.get_or_init(|| Witness { testimony, turn, earlier });
-    provide_stack();
+    handler_stacks::provide();
     for (signal, earlier) in CRASHES.into_iter().zip(earlier) {
         match earlier.sa_sigaction {
             SIG_DFL => _ = exchange(signal.into(), Some(&ours())),
@@ -59,20 +55,6 @@ pub fn start() {
                     Some(&Action { sa_sigaction: address_of(around_earlier), sa_flags, ..earlier }),
                 );
             }
-        }
-    }
-}
-
-fn provide_stack() {
-    let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
-    // SAFETY: the first call fills in `stack`. The second is given memory that nothing else will ever use.
-    unsafe {
-        if libc::sigaltstack(ptr::null(), &mut stack) == 0
-            && stack.ss_flags & libc::SS_DISABLE != 0
-            && let Some(memory) = anonymous(HANDLER_STACK, libc::PROT_READ | libc::PROT_WRITE)
-        {
-            stack = libc::stack_t { ss_sp: memory.cast(), ss_flags: 0, ss_size: HANDLER_STACK };
-            libc::sigaltstack(&stack, ptr::null_mut());
         }
     }
 }
