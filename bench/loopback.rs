@@ -21,7 +21,7 @@ pub fn run() {
     compile(env!("CARGO_BIN_EXE_oshcc"), MAIN, &[&transport("fabric"), "-lfabric"], "loopback-fabric");
     compile(&format!("mpicc.{OPEN_MPI}"), MAIN, &[&transport("mpi")], "loopback-mpi");
     let mut last = String::new();
-    let figures = medians(7, &CASES, |(transport, options)| {
+    let figures = medians(5, &CASES, |(transport, options)| {
         last = output(&mut yod(&format!("-os linux -sz 2 -SN -portals generic {options} ./loopback-{transport}")));
         last.lines().map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
     });

@@ -14,6 +14,9 @@ const PENALTY: i32 = 8;
 const ABSENCE_PENALTY: i32 = 64;
 const ABSENCE: Nanos = 500_000;
 
+/// The most that can be saved up. It covers an answer that an interrupt has made late, but not an absence.
+const MOST_CREDIT: i32 = 2 * PENALTY;
+
 /// A program that takes events until there are none would pay for a system call before it answers.
 const SPARED_POLLS: u32 = 2;
 
@@ -55,7 +58,7 @@ impl Rapport {
     /// Nothing waits any longer. `was_owed` says whether there was anything to send.
     pub fn let_go(&mut self, now: Nanos, was_owed: bool) {
         if let Some((_, since)) = self.last.filter(|_| std::mem::take(&mut self.is_holding) && was_owed) {
-            self.credit = if now > since + ABSENCE { -ABSENCE_PENALTY } else { -PENALTY };
+            self.credit -= if now > since + ABSENCE { ABSENCE_PENALTY } else { PENALTY };
         }
     }
 
@@ -68,7 +71,7 @@ impl Rapport {
     pub fn program_sent(&mut self, to: Nid, now: Nanos) {
         let is_prompt = self.last.is_some_and(|(peer, since)| peer == to && now < since + PROMPT);
         if is_prompt {
-            self.credit = (self.credit + 1).min(1);
+            self.credit = (self.credit + 1).min(MOST_CREDIT);
         } else {
             self.let_go(now, true);
         }
@@ -96,9 +99,13 @@ mod tests {
     fn only_a_program_that_answers_promptly_keeps_its_peer_waiting() {
         let rapport = &mut Rapport::default();
         assert_eq!([PROMPT, PROMPT, 0, 0, 0].map(|delay| exchange(rapport, delay)), [false, false, false, true, true]);
-        for (delay, penalty) in [(PROMPT, PENALTY), (2 * ABSENCE, ABSENCE_PENALTY)] {
-            assert!(exchange(rapport, delay));
-            assert_eq!((0..).find(|_| exchange(rapport, 0)), Some(penalty + 1));
-        }
+        let mut turns_lost_by = |delays: &[Nanos]| {
+            (0..MOST_CREDIT).for_each(|_| _ = exchange(rapport, 0));
+            assert!(delays.iter().all(|&delay| exchange(rapport, delay)));
+            (0..).find(|_| exchange(rapport, 0))
+        };
+        assert_eq!(turns_lost_by(&[PROMPT]), Some(0));
+        assert_eq!(turns_lost_by(&[PROMPT, PROMPT]), Some(1));
+        assert_eq!(turns_lost_by(&[2 * ABSENCE]), Some(ABSENCE_PENALTY - MOST_CREDIT + 1));
     }
 }
