@@ -35,6 +35,7 @@ fn mistakes_are_refused_with_their_cause() {
         ("-F /dev/zero", "/dev/zero: it is longer than 4 MiB"),
         ("-F absent", "cannot read absent: No such file"),
         ("-sz 5 -nodes 2x2 true", "hold 4 ranks"),
+        ("-sz 5 -VN -list 3,7 true", "need 3 nodes, and -list names 2"),
         ("-mem 60T true", "-mem asks for 60 TiB"),
         ("-report missing/report.json true", "cannot write the report"),
         ("", "no program"),

@@ -111,6 +111,11 @@ impl Plan {
             };
             let each = subset.ranks_a_node.unwrap_or(ranks.div_ceil(listed.unwrap_or(1))).min(ranks);
             check_cores(cores_for(each), host).map_err(|misfit| subset.blame(misfit))?;
+            if let Some(listed) = listed.filter(|&listed| listed < ranks.div_ceil(each)) {
+                let needed = ranks.div_ceil(each);
+                let lack = format!("{ranks} ranks at {each} a node need {needed} nodes, and -list names {listed}");
+                return Err(subset.blame(format_args!("the job does not fit: {lack}")));
+            }
             if ranks.div_ceil(each) > Nid::SERVICE.0 {
                 return Err(subset.blame(format_args!("the job does not fit: {}", ShapeError::TooMany)));
             }

@@ -59,7 +59,7 @@ fn a_job_that_does_not_fit_says_what_is_missing() {
         (plan(1 << 30, 0, 1 << 30, ""), "at most 255 cores"),
         (plan(1 << 30, 1, 1, ""), "a machine has at most"),
         (boot(&[subset(1, 0, "1..2")], "2x4"), "node 2, which -list names, is not available"),
-        (boot(&[subset(5, 2, "4,9")], ""), "nodes 4,9"),
+        (boot(&[subset(5, 2, "4,9")], ""), "need 3 nodes, and -list names 2"),
         (boot(&[subset(1, 0, "1"), subset(1, 0, "1")], "2x4"), "no node is left for 1 rank"),
     ] {
         assert!(plan.as_ref().unwrap_err().contains(phrase), "{plan:?}");
