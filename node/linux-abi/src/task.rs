@@ -31,6 +31,8 @@ pub(crate) struct Local {
     pub robust_list: Cell<u64>,
     /// What it passed to `exit`.
     pub status: Cell<u8>,
+    /// The system call that it was in when it was told to end.
+    pub last_call: Cell<Option<u64>>,
     pub alternate_stack: Cell<AlternateStack>,
     /// The mask to go back to once the signal that interrupted a `sigsuspend` or the like has been dealt with.
     pub saved_mask: Cell<Option<SignalSet>>,
@@ -100,6 +102,7 @@ impl Task {
                 Some(tracer) => tracer.step(self, cpu),
             };
         }
+        self.local.last_call.set(call);
     }
 
     /// The fast path: serves system calls until the thread needs attention. Returns the number of the call that has

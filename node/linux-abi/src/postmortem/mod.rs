@@ -75,8 +75,7 @@ impl Task {
     }
 
     fn note_whereabouts(&self, registers: &Registers) {
-        // A call that was interrupted has been set up to start again, so its number is back in `rax`.
-        let key = (stack::waits_for_child(registers.rax), self.process.pid());
+        let key = (self.local.last_call.get().is_some_and(stack::waits_for_child), self.process.pid());
         let trace = self.trace(position(registers));
         let findings = &mut self.rank().life.lock().findings;
         // A rank that is still being loaded is nowhere yet.
