@@ -34,6 +34,10 @@ const POLLS_A_YIELD: u32 = 16;
 const LINGER: Duration = Duration::from_secs(5);
 const GLANCE: Duration = Duration::from_micros(200);
 
+/// How long an interface is still served once it is told to close. Ranks leave a barrier up to a time slice apart, and
+/// a program that ends with no other barrier would lose the last requests of those that are behind.
+const STRAGGLERS: Duration = Duration::from_millis(20);
+
 /// What the lock guards.
 pub struct State {
     office: Office,
@@ -138,6 +142,9 @@ impl Station {
 
     /// Closes an interface, once its operations have ended.
     pub fn close(&self, flavor: Flavor) {
+        if self.identity.size > 1 {
+            self.wait(&[], Some(STRAGGLERS));
+        }
         let left = self.repeat(None, |state| {
             _ = unless_busy(state.office.job.close(self.pid(), flavor))?;
             state.interfaces -= 1;
