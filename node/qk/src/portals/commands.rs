@@ -55,12 +55,15 @@ impl Commands {
 
     fn are_waiting(&self, tables: &PageTables) -> bool {
         let counts = self.address().and_then(|ring| counts(tables, ring).ok());
-        counts.is_some_and(|[submitted, completed]| submitted.load(Relaxed) != completed.load(Relaxed))
+        counts.is_some_and(|[submitted, completed]| submitted.load(Relaxed) != completed.load(Acquire))
     }
 
     /// Carries out commands in order, until one is busy.
     pub fn carry_out(&self, space: &Space, flavor: Flavor) -> Result<Progress, Errno> {
-        let Some(_turn) = self.turn.try_lock() else { return Ok(Progress { moved: false, finished: false }) };
+        let Some(_turn) = self.turn.try_lock() else {
+            // The core that has the turn may find nothing left to do, and will then wake nobody.
+            return Ok(Progress { moved: false, finished: !self.are_waiting(space.tables()) });
+        };
         let (tables, ring) = (space.tables(), self.address().ok_or(Errno::INVAL)?);
         let [submitted, completed] = counts(tables, ring)?;
         let (first, end) = (completed.load(Relaxed), submitted.load(Acquire));
