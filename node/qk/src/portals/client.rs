@@ -118,6 +118,12 @@ impl engine::Process for Client {
     }
 
     fn copy(&self, from: Region, to: &Self, address: u64) -> Result<(), Fault> {
+        // `memmove` would store a word twice.
+        if matches!(from.length, 4 | 8) {
+            let word = &mut [0; size_of::<u64>()][..from.length as usize];
+            engine::Process::read(self, from.start, word)?;
+            return engine::Process::write(to, address, word);
+        }
         let target = to.space.upgrade().ok_or(Fault)?;
         self.access(|source| {
             let mut done = 0;
