@@ -2,6 +2,7 @@
 program bindings
   implicit none
   include 'shmem.fh'
+  include 'mpp/shmemx.fh'
   integer, external :: shmem_my_pe, num_pes, shmem_int4_fadd
   integer(8), external :: shmem_int8_cswap
   real(4), external :: shmem_real4_swap

@@ -1,6 +1,7 @@
 // OpenSHMEM from C++, started and finalised by a global object.
 #include <cstdio>
 #include <cstdlib>
+#include <mpp/shmemx.h>
 #include <shmem.h>
 
 static struct Job {
