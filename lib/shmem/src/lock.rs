@@ -71,3 +71,47 @@ impl<'a> Lock<'a> {
         }
     }
 }
+
+/// The next ticket is the upper half of a [`SmallLock`], and the one that is being served the lower.
+const TICKET: u64 = 1 << 16;
+
+/// A Fortran lock. A default integer has no room for a queue, so PEs draw tickets from one PE's word, and poll it.
+pub struct SmallLock<'a> {
+    world: &'a World,
+    word: Word,
+}
+
+impl<'a> SmallLock<'a> {
+    pub fn at(world: &'a World, address: *mut u32) -> Self {
+        let place = world.memory.target(address, size_of::<u32>(), "a lock");
+        let home = place.offset / size_of::<u32>() % world.size as usize;
+        Self { world, word: Word::new(Pe(home as u32), place, Width::Four) }
+    }
+
+    fn fetch(&self, change: Change) -> u64 {
+        self.world.fetch(self.word, change)
+    }
+
+    pub fn set(&self) {
+        let ticket = self.fetch(Change::Add(TICKET)) / TICKET;
+        Waiter::for_peers(self.world).until(|| self.fetch(Change::Nothing) % TICKET == ticket);
+    }
+
+    /// Takes the lock if it is free.
+    pub fn try_set(&self) -> bool {
+        let found = self.fetch(Change::Nothing);
+        let take = Change::Replace { expected: found, value: found + TICKET };
+        found / TICKET == found % TICKET && self.fetch(take) == found
+    }
+
+    pub fn clear(&self) {
+        self.world.quiet();
+        let found = self.fetch(Change::Nothing);
+        if found / TICKET == found % TICKET {
+            crate::fault::fatal!("shmem_clear_lock was given a lock that is not set");
+        }
+        // The lower half must wrap round without touching the upper.
+        let carry = (found % TICKET + 1) & TICKET;
+        self.fetch(Change::Add(1u64.wrapping_sub(carry)));
+    }
+}

@@ -3,13 +3,13 @@ program bindings
   implicit none
   include 'shmem.fh'
   include 'mpp/shmemx.fh'
-  integer, external :: shmem_my_pe, num_pes, shmem_int4_fadd
+  integer, external :: shmem_my_pe, num_pes, shmem_int4_fadd, shmem_test_lock
   integer(8), external :: shmem_int8_cswap
   real(4), external :: shmem_real4_swap
-  integer :: me, size, left, right, status, major, minor, counter, ints(6)
-  integer(8) :: word, lock
+  integer :: me, size, left, right, status, major, minor, lock, counter, ints(6)
+  integer(8) :: word
   real(8) :: reals(3), sums(3), work(shmem_reduce_min_wrkdata_size), near(3), block(3)
-  common /symmetric/ word, lock, reals, sums, work, counter, ints
+  common /symmetric/ word, reals, sums, work, lock, counter, ints
   real(4), save :: single = 1.5
   integer, save :: sync(shmem_sync_size) = shmem_sync_value
   pointer (address, block)
@@ -29,6 +29,7 @@ program bindings
   call shmem_integer_iput(ints, [me, 7], 3, 1, 2, right)
   call shmem_set_lock(lock)
   if (shmem_int4_fadd(counter, 2, 0) >= 2 * size) stop 2
+  if (shmem_test_lock(lock) /= 1) stop 2
   call shmem_clear_lock(lock)
   call shmem_barrier(0, 0, size, sync)
   if (any(nint(reals) /= [1, 2, 3] * (left + 1)) .or. any(ints /= [left, 0, 0, 7, 0, 0])) stop 3

@@ -143,15 +143,15 @@ pub extern "C" fn sync_all() {
     world.everyone().sync(world);
 }
 
-pub extern "C" fn set_lock(lock: *mut u64) {
+extern "C" fn set_lock(lock: *mut u64) {
     Lock::at(World::current(), lock).set();
 }
 
-pub extern "C" fn clear_lock(lock: *mut u64) {
+extern "C" fn clear_lock(lock: *mut u64) {
     Lock::at(World::current(), lock).clear();
 }
 
-pub extern "C" fn test_lock(lock: *mut u64) -> c_int {
+extern "C" fn test_lock(lock: *mut u64) -> c_int {
     let world = World::current();
     let is_busy = !Lock::at(world, lock).try_set();
     if is_busy {
