@@ -11,6 +11,7 @@ crate::on_both_systems!(
     atomics_compute_what_c_does,
     atomics_happen_once_and_in_order_under_link_faults,
     counters_trigger_operations_and_outlive_a_rank,
+    entries_are_searched_for_and_linked_by_counters,
     seven_ranks_flood_one_in_bounded_memory,
     a_signal_ends_a_rank_that_waits_for_an_event,
 );
@@ -52,6 +53,11 @@ fn atomics_happen_once_and_in_order_under_link_faults(os: &str) {
 
 fn counters_trigger_operations_and_outlive_a_rank(os: &str) {
     in_both_modes_under_link_faults(os, "portals_counters");
+}
+
+fn entries_are_searched_for_and_linked_by_counters(os: &str) {
+    let job = Yod::new(&format!("-os {os}")).arg(portals_program("portals_lists")).run();
+    assert_eq!(job.assert_success().sorted_lines(), ["ok"]);
 }
 
 fn seven_ranks_flood_one_in_bounded_memory(os: &str) {
