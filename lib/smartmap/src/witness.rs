@@ -10,7 +10,7 @@ use libc::{SIG_DFL, SIG_IGN, sighandler_t, siginfo_t, ucontext_t};
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 use wire::remains::{CRASHES, DEFERENCE, Position, STACK_DEPTH, TESTIFYING, Testimony, WITNESS_VARIABLE};
@@ -24,6 +24,12 @@ type Action = libc::sigaction;
 type SetAction = unsafe extern "C" fn(c_int, *const Action, *mut Action) -> c_int;
 
 static WITNESS: OnceLock<Witness> = OnceLock::new();
+
+/// The program's handler of `SIGSEGV` and its flags, if it asked for no stack of its own.
+static DISPLACED: (AtomicUsize, AtomicI32) = (AtomicUsize::new(0), AtomicI32::new(0));
+
+/// How far below a stack pointer the frame of a signal reaches, at the least.
+const SIGNAL_FRAME: usize = 1024;
 
 struct Witness {
     testimony: CString,
@@ -104,16 +110,25 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const Action, old: *mut Acti
     // SAFETY: the caller passes actions or nulls, and what it asked for differs only in where a handler runs.
     unsafe {
         let Some(earlier) = earlier_action(signal) else { return next_sigaction()(signal, new, old) };
+        let displaced = (DISPLACED.0.load(Relaxed), DISPLACED.1.load(Relaxed));
         let new = new.as_ref().map(|&new| match new.sa_sigaction {
             SIG_DFL => ours(),
             // Without a stack for its handler, an overflow would end the process unseen.
-            _ if signal == libc::SIGSEGV => Action { sa_flags: new.sa_flags | libc::SA_ONSTACK, ..new },
+            handler if signal == libc::SIGSEGV && handler != SIG_IGN && new.sa_flags & libc::SA_ONSTACK == 0 => {
+                DISPLACED.0.store(handler, Relaxed);
+                DISPLACED.1.store(new.sa_flags, Relaxed);
+                let sa_flags = new.sa_flags | libc::SA_SIGINFO | libc::SA_ONSTACK;
+                Action { sa_sigaction: address_of(unless_overflow), sa_flags, ..new }
+            }
             _ => new,
         });
         let result = next_sigaction()(signal, new.as_ref().map_or(ptr::null(), ptr::from_ref), old);
         match old.as_mut().filter(|_| result == 0) {
             Some(old) if old.sa_sigaction == address_of(in_place_of_default) => *old = default_action(),
             Some(old) if old.sa_sigaction == address_of(around_earlier) => *old = *earlier,
+            Some(old) if old.sa_sigaction == address_of(unless_overflow) => {
+                (old.sa_sigaction, old.sa_flags) = displaced;
+            }
             _ => {}
         }
         result
@@ -149,11 +164,33 @@ extern "C" fn in_place_of_default(signal: c_int, info: &siginfo_t, context: &uco
     }
 }
 
+/// Linux ends a process whose handler has no room on the stack. Run on ours, one that returns would fault for ever.
+extern "C" fn unless_overflow(signal: c_int, info: &siginfo_t, context: &ucontext_t) {
+    let sp = context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize;
+    let is_nested = sp.wrapping_sub(context.uc_stack.ss_sp as usize) < context.uc_stack.ss_size;
+    // SAFETY: the call writes only where the signal's frame would have gone, and fails if that is not mapped. The
+    // handler is one that the program set.
+    unsafe {
+        if is_nested || libc::syscall(libc::SYS_time, sp.wrapping_sub(SIGNAL_FRAME)) != -1 {
+            call(DISPLACED.0.load(Relaxed), signal, info, context);
+        } else {
+            in_place_of_default(signal, info, context);
+        }
+    }
+}
+
+/// # Safety
+/// `handler` is a signal's handler.
+unsafe fn call(handler: sighandler_t, signal: c_int, info: *const siginfo_t, context: *const ucontext_t) {
+    type Handler = extern "C" fn(c_int, *const siginfo_t, *const ucontext_t);
+    // SAFETY: on this processor, one that takes only the signal may be given all three arguments.
+    unsafe { mem::transmute::<sighandler_t, Handler>(handler)(signal, info, context) }
+}
+
 extern "C" fn around_earlier(signal: c_int, info: &siginfo_t, context: &ucontext_t) {
     let Some(earlier) = earlier_action(signal) else { return };
-    // SAFETY: it is a handler, and on this processor one that takes only the signal may be given all three arguments.
-    let handler: extern "C" fn(c_int, &siginfo_t, &ucontext_t) = unsafe { mem::transmute(earlier.sa_sigaction) };
-    handler(signal, info, context);
+    // SAFETY: this stands in only for a handler.
+    unsafe { call(earlier.sa_sigaction, signal, info, context) };
     if exchange(signal, None).sa_sigaction == SIG_DFL {
         testify(signal, info, context);
     }
