@@ -40,7 +40,8 @@ fn a_copy_of_yod_runs_mpi_without_root() {
     let directory = installation("/tmp");
     for os in ["qk", "linux"] {
         let output = run_in(directory.path(), &format!("-os {os} -sz 2 -SN pi"));
-        assert!(output.status.success() && output.stdout.ends_with(b"correct\n"), "{output:?}");
+        let is_right = String::from_utf8_lossy(&output.stdout).contains(": correct\n");
+        assert!(output.status.success() && is_right, "{output:?}");
     }
 }
 

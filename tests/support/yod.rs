@@ -31,8 +31,10 @@ pub struct Yod {
 impl Yod {
     /// yod with these space-separated words. The program may be among them, or follow through [`Yod::arg`].
     pub fn new(words: &str) -> Self {
-        // SAFETY: it installs no handler. If the tests run under `nohup`, yod would take itself to be there too.
-        unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+            // SAFETY: it installs no handler. Under `nohup`, or in a script's background, yod would inherit these ignored.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
         let root = tempfile::Builder::new().prefix("yod-test-").tempdir().unwrap();
         fs::create_dir(root.path().join(WORK)).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_yod"));

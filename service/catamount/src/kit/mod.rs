@@ -59,9 +59,14 @@ fn run(name: &OsStr, mut words: Vec<OsString>) -> Result<(), String> {
         Some(query) if query.ends_with(":link") => compiler::link_flags(&places),
         Some(_) => compiler.command(&places, &words),
     };
-    let shown: Vec<_> = shown.iter().map(|word| word.to_string_lossy()).collect();
-    println!("{}", shlex::try_join(shown.iter().map(AsRef::as_ref)).map_err(|error| error.to_string())?);
+    println!("{}", shown.iter().map(|word| quoted(&word.to_string_lossy())).collect::<Vec<_>>().join(" "));
     Ok(())
+}
+
+/// `word` as a shell reads it. Most need no quotes, and must have none: `$(oshcc --showme:link)` would keep them.
+fn quoted(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_+=,.:/@%".contains(c));
+    shlex::try_quote(word).ok().filter(|_| !is_plain).map_or_else(|| word.to_owned(), Into::into)
 }
 
 /// Whether `option`, less its first dash, asks for words rather than a compilation.
