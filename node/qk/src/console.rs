@@ -23,7 +23,13 @@ impl Write for Console {
     }
 }
 
+/// Writes one line, formatted.
+macro_rules! say {
+    ($($words:tt)*) => { $crate::console::log(format_args!($($words)*)) };
+}
+pub(crate) use say;
+
 /// Writes one line.
-pub fn log(line: &str) {
+pub fn log(line: impl fmt::Display) {
     _ = writeln!(Console, "{line}");
 }

@@ -12,10 +12,5 @@ fn panic(info: &core::panic::PanicInfo) -> ! {
     let _ = write!(Console, "\n{}{}", qk_abi::boot::PANIC_PREFIX, info.message());
     let _ = info.location().map_or(Ok(()), |place| write!(Console, " ({}:{})", place.file(), place.line()));
     let _ = writeln!(Console);
-    let none = x86_64::structures::DescriptorTablePointer { limit: 0, base: x86_64::VirtAddr::zero() };
-    // SAFETY: an exception without an interrupt table is a triple fault, so nothing runs after this.
-    unsafe {
-        x86_64::instructions::tables::lidt(&none);
-        core::arch::asm!("ud2", options(noreturn));
-    }
+    crate::cpu::reset()
 }

@@ -57,8 +57,8 @@ fn notify(notice: &Notice) {
     THREAD.wait().unpark();
 }
 
-/// Loads the PCT from `image`, and queues its thread on core 0.
-pub fn start(nid: Nid, image: &[u8]) {
+/// Loads the PCT from `image`. The result takes the node's id, and queues the PCT's thread on core 0.
+pub fn load(image: &[u8]) -> impl FnOnce(Nid) + use<> {
     let program = linux_abi::elf::parse(image).expect("the PCT is not a static program");
     let pages =
         |segment: &linux_abi::elf::Segment| (segment.address % PAGE + segment.memory_len).next_multiple_of(PAGE);
@@ -84,6 +84,10 @@ pub fn start(nid: Nid, image: &[u8]) {
     let heap = USER_END - MEMORY + STACK;
     let first = Registers { rip: program.entry, rsp: heap - 8, rdi: heap, rsi: MEMORY - STACK, ..Default::default() };
 
+    move |nid| start(nid, tables, first)
+}
+
+fn start(nid: Nid, tables: Arc<PageTables>, first: Registers) {
     let grant = tables.grant().clone();
     let body = move || {
         Context::with(false, |mut context| {

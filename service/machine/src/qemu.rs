@@ -2,7 +2,7 @@
 
 use crate::process::Launch;
 use crate::{Error, Node, host};
-use qk_abi::boot::{Module, Settings};
+use qk_abi::boot::{Local, Module, Settings};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::Signal;
 use std::fs::File;
@@ -98,14 +98,14 @@ impl Qemu {
 
     /// The guest for `node`, with its network on `socket`.
     pub(crate) fn launch(&self, node: Node, key: [u8; 16], crowded: bool, socket: OwnedFd) -> io::Result<Launch> {
-        let settings = Settings {
+        let local = Local {
             nid: node.nid,
-            key,
             seed: host::random()?,
             apic_timer_hz: APIC_TIMER_HZ,
             memory_is_zero: true,
             crowded: crowded || (self.accel == Accel::Icount && node.cores > 1),
         };
+        let settings = Settings { key, local: Some(local) };
         // The key is in the module, so neither a command line nor a named file shows it.
         let module = in_memory("module", &wire::encode(&Module { settings, pct: self.pct }))?;
         let kernel = self.kernel.try_clone()?;

@@ -16,8 +16,27 @@ pub struct Tables {
     pub apic_ids: Vec<u8>,
     /// The interrupt controllers.
     pub io_apics: Vec<IoApic>,
+    /// The devices.
+    pub hardware: Hardware,
+}
+
+/// Where devices are to be found.
+pub struct Hardware {
     /// The virtio-mmio transports.
     pub virtio: Vec<Device>,
+    /// PCI's configuration spaces. Without any, only the I/O ports reach PCI, if there is PCI at all.
+    pub pci: Vec<Ecam>,
+}
+
+/// The memory-mapped configuration space of some PCI buses, from the MCFG table.
+#[derive(Debug, Clone)]
+pub struct Ecam {
+    /// Where that of bus 0 is, or would be. Each bus has 1 MiB.
+    pub base: Phys,
+    /// The segment group.
+    pub segment: u16,
+    /// The buses.
+    pub buses: core::ops::RangeInclusive<u8>,
 }
 
 /// A memory-mapped device.
@@ -63,7 +82,7 @@ pub fn read(rsdp: Phys) -> Tables {
     let dsdt = tables.dsdt().expect("ACPI describes no devices");
     // SAFETY: the table lies in memory that the firmware reserved.
     let aml = unsafe { phys::slice(Extent { start: Phys(dsdt.address as u64), len: dsdt.length.into() }) };
-    Tables { apic_ids, io_apics, virtio: virtio_transports(aml) }
+    Tables { apic_ids, io_apics, hardware: Hardware { virtio: virtio_transports(aml), pci: vec![] } }
 }
 
 /// Finds the devices whose `_HID` is virtio-mmio's. Their `_CRS` is a constant buffer of a fixed memory range and an

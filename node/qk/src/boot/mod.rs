@@ -4,12 +4,12 @@ mod firmware;
 mod pvh;
 mod smp;
 
-pub use firmware::Device;
+pub use firmware::{Device, Ecam, Hardware};
 
 use crate::memory::{self, phys};
 use crate::{clock, cpu, net, pct, random, sched};
 use alloc::vec::Vec;
-use qk_abi::boot::Module;
+use qk_abi::boot::{CommandLine, Module};
 use qk_abi::pct::{Extent, Phys};
 
 core::arch::global_asm!(
@@ -38,18 +38,19 @@ extern "C" fn first_core(start_info: u32) -> ! {
     // SAFETY: the loader put the module there, and `memory::init` keeps the heap away from it.
     let module = unsafe { phys::slice(boot.module) };
     let Module { settings, pct } = wire::decode(module).unwrap_or_else(|error| panic!("bad boot module: {error}"));
+    let local = settings.local.expect("the module has no local settings");
     let tables = firmware::read(boot.rsdp);
-    memory::init(&boot.memory, boot.module, tables.apic_ids.len(), settings.memory_is_zero);
-    random::init(settings.seed);
-    sched::crowd::init(settings.crowded);
+    memory::init(&boot.memory, boot.module, tables.apic_ids.len(), local.memory_is_zero);
+    random::init(local.seed);
+    sched::crowd::init(local.crowded);
 
-    cpu::init(&tables.apic_ids, tables.io_apics, settings.apic_timer_hz);
+    cpu::init(&tables.apic_ids, tables.io_apics, local.apic_timer_hz);
     cpu::start(wire::Core(0));
     let calibration = clock::Calibration::start();
     sched::init();
-    pct::start(settings.nid, pct);
+    let start_pct = pct::load(pct);
     calibration.finish();
     smp::start_other_cores();
-    net::init(&settings, &tables.virtio);
+    start_pct(net::init(&settings, &CommandLine::default(), &tables.hardware));
     sched::run()
 }

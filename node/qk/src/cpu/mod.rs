@@ -85,6 +85,11 @@ pub fn get(id: Core) -> &'static PerCore {
     &all()[id.0 as usize]
 }
 
+/// The address and data of the message by which a PCI device raises `vector` on `core`.
+pub fn msi(core: Core, vector: u8) -> (u64, u32) {
+    (0xfee0_0000 | u64::from(get(core).apic_id) << 12, vector.into())
+}
+
 /// The calling core. A thread's answer changes only when it moves itself.
 #[inline]
 pub fn this() -> &'static PerCore {
@@ -101,6 +106,16 @@ pub fn halt() -> u8 {
     // SAFETY: the handler runs on its own stack, stores the vector, and returns with interrupts off again.
     unsafe { asm!("sti", "hlt", "cli", options(nostack)) };
     this().scratch.load(Relaxed) as u8
+}
+
+/// Resets the node, so that a real one boots again.
+pub fn reset() -> ! {
+    let none = x86_64::structures::DescriptorTablePointer { limit: 0, base: VirtAddr::zero() };
+    // SAFETY: an exception without an interrupt table is a triple fault, so nothing runs after this.
+    unsafe {
+        x86_64::instructions::tables::lidt(&none);
+        asm!("ud2", options(noreturn));
+    }
 }
 
 /// Like [`halt`], but only for an interrupt that has come already.

@@ -72,6 +72,11 @@ pub fn permanent(len: u64) -> Extent {
     Extent { start: phys::of(block), len }
 }
 
+/// Maps a device's `registers` uncached, for good. Only the booting core may call it.
+pub fn device(registers: Extent) -> *mut u8 {
+    phys::pointer(registers.start)
+}
+
 /// The top of a new stack that is never freed.
 pub fn stack(len: usize) -> usize {
     phys::pointer(permanent(len as u64).end()).addr()

@@ -6,7 +6,7 @@ mod nic;
 mod ring;
 mod virtio;
 
-use crate::boot::Device;
+use crate::boot::Hardware;
 use crate::clock::{self, Instant};
 use crate::{job, pct, portals, random, sched};
 use alloc::vec::Vec;
@@ -15,7 +15,7 @@ use engine::{Letter, Mailbox};
 use link::frame::{self, Address};
 use link::{Channel, Config, Fragment, Full, Host, Link, Message, Nanos};
 use nic::Nic;
-use qk_abi::boot::Settings;
+use qk_abi::boot::{CommandLine, Settings};
 use spin::{Mutex, Once};
 use virtio::VirtioNet;
 use wire::{Nid, ending::Traffic};
@@ -42,17 +42,19 @@ struct Network<N> {
     tick_at: AtomicU64,
 }
 
-/// Starts the first network device among `devices`.
-pub fn init(settings: &Settings, devices: &[Device]) {
-    let device = devices.iter().find(|device| VirtioNet::drives(device)).expect("the node has no network device");
+/// Starts the first network device, and returns the node's id.
+pub fn init(settings: &Settings, _: &CommandLine, hardware: &Hardware) -> Nid {
+    let nid = settings.local.expect("only a local node knows its id").nid;
+    let device =
+        hardware.virtio.iter().find(|device| VirtioNet::drives(device)).expect("the node has no network device");
     let nic = VirtioNet::start(device);
     let mut nonce = [0; size_of::<u64>()];
     random::fill(&mut nonce);
-    let config = Config::new(settings.nid, settings.key, u64::from_ne_bytes(nonce), nic.max_frame() - frame::HEADERS);
-    portals::init(settings.nid, (config.peers - config.reserved) as u32);
+    let config = Config::new(nid, settings.key, u64::from_ne_bytes(nonce), nic.max_frame() - frame::HEADERS);
+    portals::init(nid, (config.peers - config.reserved) as u32);
     NETWORK.call_once(|| Network {
         nic,
-        address: Address::of(settings.nid),
+        address: Address::of(nid),
         link: Link::new(config),
         turn: Mutex::new(()),
         control: Mutex::new(Mailbox::new(LETTERS)),
@@ -61,6 +63,7 @@ pub fn init(settings: &Settings, devices: &[Device]) {
         tick_at: AtomicU64::new(Nanos::MAX),
     });
     sched::route_nic(device.interrupt);
+    nid
 }
 
 /// Sends `message` after those before it on `channel`. It never waits.

@@ -1,9 +1,13 @@
 //! What a node is given at boot.
 
+mod command_line;
+
+pub use command_line::{BadWord, CommandLine, Features, Serial, TOP_BAUD};
+
 use serde::{Deserialize, Serialize};
 use wire::Nid;
 
-/// The one boot module (QEMU's `-initrd`), as [`wire::encode`] writes it. It is no command line, so it can hold a key.
+/// The one boot module (QEMU's `-initrd`, GRUB's `module2`), as [`wire::encode`] writes it. It is no command line, so it can hold a key.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Module<'a> {
     /// The node's settings.
@@ -15,10 +19,17 @@ pub struct Module<'a> {
 /// What QK cannot find out for itself.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Settings {
-    /// The node's id, from which its network addresses follow.
-    pub nid: Nid,
     /// The machine's key, which authenticates load, control and I/O messages.
     pub key: [u8; 16],
+    /// What the service side knows of a node that it starts itself. Real nodes all boot one image, and have none.
+    pub local: Option<Local>,
+}
+
+/// The settings of a node that is a guest on the service host.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Local {
+    /// The node's id, from which its network addresses follow.
+    pub nid: Nid,
     /// Randomness for this boot alone.
     pub seed: [u8; 32],
     /// The rate of the local APIC's timer, against which the time-stamp counter is measured.
@@ -29,7 +40,7 @@ pub struct Settings {
     pub crowded: bool,
 }
 
-/// What a panic's line on the console starts with. The node then resets.
+/// What a panic's line on the console starts with. A local node then resets, and a real one halts.
 pub const PANIC_PREFIX: &str = "QK panic: ";
 
 /// The least memory that a node boots with.
