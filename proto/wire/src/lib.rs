@@ -17,6 +17,7 @@ mod map;
 pub mod remains;
 pub mod runtime;
 pub mod smartmap;
+pub mod tree;
 
 pub use codec::{Bytes, DecodeError, MAX_MESSAGE, VERSION, decode, encode, encode_with_data};
 pub use ids::{Core, Cores, JobId, Nid, Rank};
