@@ -43,6 +43,7 @@ pub fn task() -> (Task, Arc<Kernel>) {
         network: None,
         debugging: Default::default(),
         iod: Nid::SERVICE,
+        own_iod: false,
         unix_time: 0,
     };
     let memory = vec![Extent { start: Phys(0), len: SHARE }];

@@ -106,6 +106,7 @@ fn load(id: JobId, nodes: u32) -> Message {
         network: None,
         debugging: Default::default(),
         iod: Nid::SERVICE,
+        own_iod: false,
         unix_time: 0,
     }))
 }

@@ -9,9 +9,11 @@
 //! Bulk data is the last field of its message, so that encoding never has to move it.
 
 mod file;
+mod handle;
 pub mod ioctl;
 
-pub use file::{Change, FileId, Lock, LockKind, LockOwner, NewTime, Seek, Stat, StatFs, Timestamp, Version};
+pub use file::{Block, Change, FileId, Lock, LockKind, LockOwner, NewTime, Seek, Stat, StatFs, Timestamp, Version};
+pub use handle::{Handle, INHERITED};
 
 use crate::Rank;
 use alloc::vec::Vec;
@@ -21,13 +23,10 @@ use serde::{Deserialize, Serialize};
 pub const MAX_DATA: usize = 256 << 10;
 
 /// The unit in which programs are fetched.
-pub const BLOCK: u64 = 32 << 10;
+pub const BLOCK: u64 = 128 << 10;
 
 /// The most names in a survey of a directory.
 pub const MAX_SURVEY: usize = 256;
-
-/// A rank can inherit descriptors below this number.
-pub const INHERITED: u32 = 4;
 
 /// Bytes that are borrowed from a message.
 pub type Data<'a> = &'a serde_bytes::Bytes;
@@ -36,10 +35,6 @@ pub type Data<'a> = &'a serde_bytes::Bytes;
 pub fn data(bytes: &[u8]) -> Data<'_> {
     serde_bytes::Bytes::new(bytes)
 }
-
-/// Something that iod holds open for one node. It is never reused.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Handle(pub u64);
 
 /// Pairs a reply with its request. The node chooses it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -87,15 +82,11 @@ pub enum Call<'a> {
     File(Handle, FileOp<'a>),
     /// An operation on a [`Kind::Stream`]. It is answered at once, by a [`Notice::Stream`].
     Stream(Handle, StreamOp<'a>),
-    /// Blocks of a file, as [`Answer::Data`]; `ESTALE` if the file is no longer that version. The answer depends on
-    /// `version` and the blocks alone, so whoever has them may give it.
+    /// A block of a file, as [`Answer::Data`]; `ESTALE` if the file is no longer that version. The answer depends on
+    /// `block` alone, so whoever has it may give it.
     Fetch {
         /// The contents that are wanted.
-        version: Version,
-        /// The first, in units of [`BLOCK`].
-        first: u64,
-        /// How many.
-        count: u32,
+        block: Block,
         /// An opening of the file, which shows the right to read it.
         through: Handle,
     },

@@ -35,6 +35,8 @@ pub struct Job {
     pub debugging: Debugging,
     /// The node whose iod serves forwarded calls.
     pub iod: Nid,
+    /// Whether that id stands for another iod at each node, so that nodes can share no files and relay nothing.
+    pub own_iod: bool,
     /// The time of day at the launch, in nanoseconds since 1970.
     pub unix_time: u64,
 }

@@ -213,9 +213,9 @@ impl Service {
                 paths::reopen(self, owner, open, flags, &mut job.fifo)
             }
             (Call::File(_, op), Some(open)) => files::serve(self, open, op, &mut buffer),
-            (Call::Fetch { version, first, count, .. }, Some(open)) => {
-                self.fetched.fetch_add(u64::from(count) * wire::io::BLOCK, Ordering::Relaxed);
-                files::fetch(open, version, first, count, &mut buffer)
+            (Call::Fetch { block, .. }, Some(open)) => {
+                self.fetched.fetch_add(block.span().map_or(0, |(_, len)| len), Ordering::Relaxed);
+                files::fetch(open, block, &mut buffer)
             }
             (Call::Stream(_, op), Some(open)) => return streams::serve(self, open, job.tag, op),
             _ => Err(Errno::INVAL),

@@ -7,7 +7,7 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::{self, FallocateFlags, Mode, OFlags, SeekFrom};
 use rustix::io::{self, Errno};
 use std::sync::Arc;
-use wire::io::{Answer, BLOCK, Change, FileOp, LockKind, MAX_DATA, Seek, Version, data};
+use wire::io::{Answer, Block, Change, FileOp, LockKind, MAX_DATA, Seek, Version, data};
 
 /// The size of a `struct linux_dirent64` with the longest name.
 const MAX_RECORD: usize = 280;
@@ -85,10 +85,9 @@ pub fn serve<'b>(service: &Arc<Service>, open: &Open, op: FileOp, buffer: &'b mu
     }
 }
 
-/// Reads `count` blocks of `version`, from `first` on.
-pub fn fetch<'b>(open: &Open, version: Version, first: u64, count: u32, buffer: &'b mut Vec<u8>) -> Outcome<'b> {
-    let offset = first.checked_mul(BLOCK).filter(|&offset| offset < version.size).ok_or(Errno::INVAL)?;
-    let len = (u64::from(count) * BLOCK).min(version.size - offset);
+/// Reads `block`.
+pub fn fetch<'b>(open: &Open, block: Block, buffer: &'b mut Vec<u8>) -> Outcome<'b> {
+    let (version, (offset, len)) = (block.version, block.span().ok_or(Errno::INVAL)?);
     read(open, Some(offset), len, buffer)?;
     // Losing a name changes `changed` too, and a program may well be replaced while it loads.
     let now = attributes::status(fs::fstat(&open.fd)?).stat.version();

@@ -12,22 +12,19 @@ use crate::{Task, errno::Errno};
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::{sync::Arc, vec::Vec};
 use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
 use qk_abi::layout::{LARGE_PAGE, PAGE};
 use qk_abi::pct::Extent;
-use wire::io::{BLOCK, Call, FileId, FileOp, Status, Version};
+use wire::io::{BLOCK, Block, Call, FileId, FileOp, Status, Version};
 
 /// The bytes in a chunk.
 const CHUNK: u64 = LARGE_PAGE;
-
-/// The most blocks in one request.
-const RUN: u32 = (PIECE as u64 / BLOCK) as u32;
 
 /// With this many chunks, a new one displaces one that nothing maps. Each takes some heap, however short its file.
 const PLENTY: usize = 1024;
 
 /// A set of a chunk's blocks, a bit each.
-type Blocks = u64;
+type Blocks = u16;
 const _: () = assert!(CHUNK / BLOCK == Blocks::BITS as u64);
 
 /// The `count` blocks from `first`.
@@ -58,7 +55,7 @@ pub struct Cache {
 
 struct Chunk {
     frames: spin::Mutex<Frames>,
-    present: AtomicU64,
+    present: AtomicU16,
     /// The blocks that are present, or that some thread has asked for.
     claimed: spin::Mutex<Blocks>,
     settled: WaitQueue,
@@ -84,7 +81,7 @@ impl Chunk {
         let mut claimed = self.claimed.lock();
         let free = Some(wanted & !*claimed).filter(|&free| free != 0)?;
         let first = free.trailing_zeros();
-        let count = (free >> first).trailing_ones().min(RUN);
+        let count = 1;
         *claimed |= run(first, count);
         Some(Claim { chunk: self.clone(), first, count })
     }
@@ -274,7 +271,7 @@ impl Mapping {
                 let len = (u64::from(count) * BLOCK).min(self.version.size - offset);
                 let through = self.opening.handle;
                 let call = match exact {
-                    true => Call::Fetch { version: self.version, first: offset / BLOCK, count, through },
+                    true => Call::Fetch { block: Block { version: self.version, index: offset / BLOCK }, through },
                     false => Call::File(through, FileOp::Read { offset: Some(offset), len: len as u32, lease: false }),
                 };
                 under_way.push_back(client.start(task, call, move |client, answer| {

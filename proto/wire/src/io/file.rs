@@ -83,6 +83,23 @@ pub struct Version {
     pub changed: Timestamp,
 }
 
+/// Some of a file's contents: [`BLOCK`](super::BLOCK) bytes, or fewer at its end.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Block {
+    /// The file.
+    pub version: Version,
+    /// How many blocks come before.
+    pub index: u64,
+}
+
+impl Block {
+    /// Its offset and its length, unless the file ends before it.
+    pub fn span(self) -> Option<(u64, u64)> {
+        let offset = self.index.checked_mul(super::BLOCK).filter(|&offset| offset < self.version.size)?;
+        Some((offset, super::BLOCK.min(self.version.size - offset)))
+    }
+}
+
 /// What `statfs(2)` tells, laid out as `struct statfs`.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, zerocopy::IntoBytes, zerocopy::Immutable, Serialize, Deserialize,

@@ -92,6 +92,7 @@ impl Parts<'_> {
                 core_limit: process::getrlimit(Resource::Core).current.unwrap_or(u64::MAX),
             },
             iod: self.machine.launcher(),
+            own_iod: false,
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         };
         let len = job.footprint();

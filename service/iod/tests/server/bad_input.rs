@@ -85,7 +85,7 @@ fn any_numbers_on_any_kind_of_handle_get_an_answer() {
             ];
             let calls = (on_file.into_iter().map(|op| Call::File(handle, op)))
                 .chain(on_stream.map(|op| Call::Stream(handle, op)))
-                .chain([Call::Fetch { version, first: a, count: len, through: handle }]);
+                .chain([Call::Fetch { block: wire::io::Block { version, index: a }, through: handle }]);
             for tag in calls.map(|call| node.send(call)).collect::<Vec<_>>() {
                 _ = node.wait(tag);
             }

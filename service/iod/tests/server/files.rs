@@ -48,8 +48,8 @@ fn blocks_are_of_the_version_that_was_asked_for() {
     fs::write(machine.path("program"), &contents).unwrap();
     let file = node.open("program", OFlags::RDONLY);
     assert_eq!(file.kind, Kind::Regular { program: true, flush: false });
-    let fetch =
-        |first| node.call(Call::Fetch { version: file.status.stat.version(), first, count: 4, through: file.handle });
+    let version = file.status.stat.version();
+    let fetch = |index| node.call(Call::Fetch { block: wire::io::Block { version, index }, through: file.handle });
 
     fs::hard_link(machine.path("program"), machine.path("same")).unwrap();
     fs::remove_file(machine.path("program")).unwrap();

@@ -31,6 +31,7 @@ impl Simulation {
             network: None,
             debugging: Default::default(),
             iod: Nid::SERVICE,
+            own_iod: false,
             unix_time: 0,
         };
         Self { progress: Progress::new(job, time_limit, Duration::ZERO), now: Duration::ZERO }
