@@ -1,4 +1,7 @@
-//! The arithmetic of reductions, compiled for each width of vector and chosen at run time.
+//! The libraries' inner loops: the arithmetic of reductions, compiled for each width of vector and chosen at run time,
+//! and [`bulk`] copies.
+
+pub mod bulk;
 
 use std::array;
 

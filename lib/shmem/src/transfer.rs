@@ -7,7 +7,7 @@ use crate::memory::Place;
 use crate::network::{Admission, Pending};
 use crate::waiter::Waiter;
 use crate::world::World;
-use std::ops::Range;
+use arithmetic::bulk;
 use std::ptr::{slice_from_raw_parts, slice_from_raw_parts_mut};
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
@@ -19,11 +19,6 @@ const WIDEST_GAP: usize = 512;
 
 /// It does that in pieces of this size.
 const PIECE: usize = 256 << 10;
-
-/// From about the size of a core's own cache, glibc gives up the processor's string instructions for a slower loop. So
-/// such copies go in pieces. Longer ones do not, as it then bypasses the cache.
-const IN_PIECES: Range<usize> = 512 << 10..4 << 20;
-const COPY_PIECE: usize = 64 << 10;
 
 /// Elements that lie a fixed distance apart on each side. A distance is in bytes, and wraps if it is negative.
 #[derive(Clone, Copy)]
@@ -55,19 +50,12 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
             4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
             2 => to.cast::<u16>().write_unaligned(from.cast::<u16>().read_unaligned()),
             1 => to.write(from.read()),
-            _ if IN_PIECES.contains(&len) => copy_in_pieces(to, from, len),
+            bulk::LONG.. => bulk::copy(to, from, len),
             _ => to.copy_from(from, len),
         }
     }
     // The processor keeps stores in order, and so must the compiler.
     compiler_fence(SeqCst);
-}
-
-#[inline(never)]
-unsafe fn copy_in_pieces(to: *mut u8, from: *const u8, len: usize) {
-    let piece = if to.addr().abs_diff(from.addr()) < len { len } else { COPY_PIECE };
-    // SAFETY: the caller answers for both buffers, which go in one piece if they overlap.
-    (0..len).step_by(piece).for_each(|at| unsafe { to.add(at).copy_from(from.add(at), piece.min(len - at)) });
 }
 
 impl World {

@@ -1,5 +1,7 @@
 //! Runs of bytes that belong to the program or to a peer, and so cannot be slices.
 
+use arithmetic::bulk;
+
 /// An address and a length. It proves nothing about the memory there.
 #[derive(Debug, Clone, Copy)]
 pub struct Span {
@@ -47,6 +49,7 @@ impl Span {
                 16..32 => copy_ends::<16>(from, to, len),
                 32..=64 => copy_ends::<32>(from, to, len),
                 _ if from == to => {}
+                bulk::LONG.. => bulk::copy(to, from, len),
                 _ => std::ptr::copy(from, to, len),
             }
         }
