@@ -3,25 +3,31 @@
 PREFIX ?= /usr/local
 CARGO ?= scripts/cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-PROGRAMS := $(basename $(notdir $(wildcard service/catamount/src/bin/*.rs)))
-YOD := $(TARGET)/release/yod
+# The directory of the programs. Whoever names it has built them.
+ifndef BUILT
+BUILT := $(TARGET)/release
+BUILD := scripts/setup build && $(CARGO) build --release --locked --package catamount
+endif
 
-.PHONY: all demo install test lint bench clean
+.PHONY: all demo install package test lint bench clean
 
 all:
-	scripts/setup build
-	$(CARGO) build --release --locked --package catamount
+	$(BUILD)
 
 demo:
-	scripts/setup build run
-	$(CARGO) build --release --locked --package catamount
+	scripts/setup run
+	$(BUILD)
+	mkdir -p $(TARGET)
 	mpicc.openmpi -O2 -Wall -Wextra -Werror -o $(TARGET)/pi examples/pi.c -lm
-	$(YOD) -sz 4 -VN2 $(TARGET)/pi
+	$(BUILT)/yod -sz 4 -VN2 $(TARGET)/pi
 
 install: all
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix $(TARGET)/release/,$(PROGRAMS))
-	for name in oshc++ oshcxx oshfort; do ln -sf oshcc "$(DESTDIR)$(PREFIX)/bin/$$name"; done
-	$(TARGET)/release/oshcc --unpack="$(DESTDIR)$(PREFIX)"
+	scripts/install $(BUILT) "$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+package: all
+	scripts/setup package
+	mkdir -p $(TARGET)
+	scripts/package $(BUILT) $(TARGET)
 
 # Each whole-job test runs several cores of its own, so two at a time fill a small host.
 test: lint
@@ -30,12 +36,12 @@ test: lint
 # C is compiled with warnings as errors where it is used: by the tests, and by QK's build script.
 lint: export CATAMOUNT_SKIP_NODE = 1
 lint:
-	scripts/setup build run test
+	scripts/setup build run package test
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
 	$(CARGO) clippy --locked --package qk --package pct-qk --features image -- --deny warnings
 	mpicc.openmpi -fsyntax-only -Wall -Wextra -Werror -Ilib/portals/include bench/programs/*.c bench/programs/loopback/*.c
-	cc -fsyntax-only -Wall -Wextra -Werror -Ilib/shmem/include bench/programs/bare/*.c bench/programs/shmem/*.c
+	cc -fsyntax-only -Wall -Wextra -Werror -Ilib/shmem/include bench/programs/bare/*.c bench/programs/shmem/*.c examples/ring.c
 	shellcheck .ci/run scripts/* bench/programs/*.sh tests/programs/*/*.sh
 	$(TARGET)/wheels/ruff/bin/ruff check --no-cache tests
 

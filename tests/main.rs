@@ -11,6 +11,7 @@ mod endings;
 mod extremes;
 mod files;
 mod forwarded;
+mod installed;
 mod kernel;
 mod languages;
 mod linux_abi;

@@ -3,6 +3,7 @@
 pub mod cnw;
 mod image;
 pub mod kit;
+mod manual;
 mod units;
 pub mod yod;
 

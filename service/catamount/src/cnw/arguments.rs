@@ -2,7 +2,7 @@
 
 use crate::units::parse_time;
 use crate::yod::options::{NodeList, System, parse_choice, parse_memory};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use machine::Shape;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -36,8 +36,8 @@ pub enum Command {
         /// Memory a node [default: 2G a core, scaled down to fit this host]
         #[arg(long = "mem", value_name = "SIZE", value_parser = parse_memory)]
         memory: Option<u64>,
-        /// The nodes' system, qk or linux; also YOD_OS [default: qk]
-        #[arg(long, value_name = "OS", value_parser = parse_choice::<System>)]
+        /// The nodes' system; also YOD_OS [default: qk]
+        #[arg(long, value_name = "qk|linux", value_parser = parse_choice::<System>)]
         os: Option<System>,
         /// Mark a node down when it has not answered for this long, in seconds or [[H:]M:]S
         #[arg(long, value_name = "TIME", default_value = "20", value_parser = parse_silence)]
@@ -82,6 +82,12 @@ pub enum Command {
     Halt,
     /// Say what this host offers, and how to get what it lacks
     Doctor,
+    /// Write the man pages, and completions for bash, zsh and fish
+    Manual {
+        /// The prefix, such as ~/.local, under whose share directory they go
+        #[arg(value_name = "DIR")]
+        prefix: std::path::PathBuf,
+    },
 }
 
 impl Command {
@@ -95,6 +101,11 @@ impl Command {
         };
         Arguments::try_parse_from(words.into_iter().map(with_two_dashes)).map(|arguments| arguments.command)
     }
+}
+
+/// The commands, as clap has them.
+pub fn definition() -> clap::Command {
+    Arguments::command()
 }
 
 /// The text of `error`, which may be the help, with options as they are documented.

@@ -4,7 +4,9 @@ mod arguments;
 mod doctor;
 mod show;
 
-use crate::yod::error::{Error, plain};
+pub(crate) use arguments::definition;
+
+use crate::yod::error::{Context, Error, plain};
 use crate::yod::nodes::{self, Hardware};
 use crate::yod::options::{self, NodeList, System, parse_choice};
 use crate::yod::print;
@@ -75,6 +77,9 @@ fn run(command: Command, path: &Path) -> Result<(), Failure> {
                 say(format_args!("no machine was up in {path:?}"));
             }
             Ok(())
+        }
+        Command::Manual { prefix } => {
+            Ok(crate::manual::install(&prefix).cannot(format_args!("write under {prefix:?}"))?)
         }
         Command::Doctor => answer(&doctor::examine(path)),
     }

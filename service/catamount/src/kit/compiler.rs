@@ -42,10 +42,10 @@ const OTHERS: [Compiler; 2] = [
 ];
 
 impl Compiler {
-    /// The one for the `name` that we were run by, or else for the sources among `words`.
+    /// The one for the `name` that we were run by, less a package's suffix, or else for the sources among `words`.
     pub fn choose(name: &OsStr, words: &[OsString]) -> &'static Self {
         let is_among = |part: Option<&OsStr>, list: &[&str]| part.is_some_and(|part| list.iter().any(|it| *it == part));
-        let is_named = |compiler: &&Self| is_among(Path::new(name).file_name(), compiler.names);
+        let is_named = |compiler: &&Self| is_among(Path::new(name).file_stem(), compiler.names);
         let has_source =
             |compiler: &&Self| operands(words).any(|word| is_among(Path::new(word).extension(), compiler.extensions));
         OTHERS.iter().find(is_named).or_else(|| OTHERS.iter().find(has_source)).unwrap_or(&C)

@@ -69,8 +69,8 @@ pub fn install(prefix: &Path) -> io::Result<()> {
     }
 }
 
-/// In one step, since a running job may have the old file mapped.
-fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+/// Writes a file that all may read, and its directories. In one step, since a running job may have the old file mapped.
+pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let directory = path.parent().unwrap_or(path);
     DirBuilder::new().recursive(true).mode(0o755).create(directory)?;
     let mut draft = NamedTempFile::new_in(directory)?;

@@ -3,6 +3,9 @@
 mod compiler;
 mod files;
 
+pub(crate) use files::replace;
+
+use clap::{Arg, ArgAction};
 use compiler::Compiler;
 use files::Places;
 use std::ffi::{OsStr, OsString};
@@ -11,17 +14,25 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-const HELP: &str = "\
-Usage: oshcc [compiler options] files...
-
-Compiles and links C, C++ or Fortran against Catamount's OpenSHMEM and Portals.
-
-  -show, --showme    Print the command rather than run it
-  --showme:compile   Print the options for compiling
-  --showme:link      Print the options for linking
-  --unpack=DIR       Write the headers, libraries and pkg-config files under DIR
-
+const AFTER_HELP: &str = "\
+All other words are the compiler's. These options take one dash or two.
+The language is that of the sources, or of the name: oshc++, oshcxx or oshfort.
 SHMEM_CC, SHMEM_CXX and SHMEM_FC name other compilers, such as mpicc.";
+
+/// Its own options, for the help and the man page. clap cannot parse them out of a compiler's.
+pub(crate) fn definition() -> clap::Command {
+    let query = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
+    let unpack = Arg::new("unpack").long("unpack").value_name("DIR").require_equals(true);
+    clap::Command::new("oshcc")
+        .about("Compiles and links C, C++ or Fortran against Catamount's OpenSHMEM and Portals")
+        .override_usage("oshcc [compiler options] files...")
+        .after_help(AFTER_HELP)
+        .disable_help_flag(true)
+        .arg(query("show", "Print the command rather than run it").alias("showme"))
+        .arg(query("showme:compile", "Print the options for compiling"))
+        .arg(query("showme:link", "Print the options for linking"))
+        .arg(unpack.help("Write the headers, libraries and pkg-config files under DIR"))
+}
 
 /// Runs `oshcc` with this process's arguments.
 pub fn main() -> ExitCode {
@@ -38,10 +49,11 @@ pub fn main() -> ExitCode {
 
 fn run(name: &OsStr, mut words: Vec<OsString>) -> Result<(), String> {
     if words.is_empty() || words == ["--help"] || words == ["-help"] {
-        println!("{HELP}");
+        print!("{}", definition().render_help().to_string().replace("      --", "  -"));
         return Ok(());
     }
-    if let Some(prefix) = words.iter().find_map(|word| word.as_bytes().strip_prefix(b"--unpack=")) {
+    let unpack = |start: &[u8]| words.iter().find_map(|word| word.as_bytes().strip_prefix(start));
+    if let Some(prefix) = unpack(b"--unpack=").or_else(|| unpack(b"-unpack=")) {
         let prefix = Path::new(OsStr::from_bytes(prefix));
         return files::install(prefix).map_err(|error| format!("cannot write under {prefix:?}: {error}"));
     }

@@ -9,12 +9,13 @@ mod values;
 mod words;
 
 pub use values::{NodeList, parse_choice, parse_memory};
+pub use words::MODES;
 
 use super::error::Error;
 use super::plan::Wish;
 use crate::units::{parse_size, parse_time};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{ArgAction, Args, Parser, ValueEnum};
+use clap::{ArgAction, Args, CommandFactory, Parser, ValueEnum};
 use defaults::Defaults;
 use machine::Shape;
 use std::env;
@@ -58,8 +59,8 @@ pub struct Options {
     /// Cores a rank, for threads; sets OMP_NUM_THREADS if that is unset [default: 1]
     #[arg(long = "d", value_name = "N", value_parser = parse_count)]
     pub depth: Option<u32>,
-    /// The nodes' system, qk or linux; also YOD_OS [default: qk]
-    #[arg(long, value_name = "OS", hide_possible_values = true, value_parser = parse_choice::<System>)]
+    /// The nodes' system; also YOD_OS [default: qk]
+    #[arg(long, value_name = "qk|linux", hide_possible_values = true, value_parser = parse_choice::<System>)]
     pub os: Option<System>,
     /// The nodes to boot, as count x cores: 2x4,1x2 [default: just what the job needs]
     #[arg(long, value_name = "SHAPE")]
@@ -76,10 +77,10 @@ pub struct Options {
     /// Use 4 KB pages rather than 2 MB ones
     #[arg(long = "small_pages", alias = "small-pages")]
     pub small_pages: bool,
-    /// generic, or accelerated by a core of its own on each node; also YOD_PORTALS. On Linux, either has MPI use Portals
-    #[arg(long, value_name = "MODE", value_parser = super::portals::parse_mode)]
+    /// Portals on the ranks' cores, or on a core of its own on each node; also YOD_PORTALS. On Linux, either has MPI use Portals
+    #[arg(long, value_name = "generic|accelerated", value_parser = super::portals::parse_mode)]
     pub portals: Option<PortalsMode>,
-    /// The fast path between the ranks of a node, on or off; also YOD_SMARTMAP [default: on]
+    /// The fast path between the ranks of a node; also YOD_SMARTMAP [default: on]
     #[arg(long, value_name = "on|off", hide_possible_values = true, value_parser = parse_choice::<Switch>)]
     pub smartmap: Option<Switch>,
     /// End the job after this long, in seconds or [[H:]M:]S; also YOD_TIME_LIMIT
@@ -249,6 +250,11 @@ impl Options {
     pub fn uses_smartmap(&self) -> bool {
         self.smartmap != Some(Switch::Off)
     }
+}
+
+/// The options, as clap has them.
+pub fn definition() -> clap::Command {
+    Options::command()
 }
 
 /// The value of the environment variable `name`, unless it is unset or empty.

@@ -11,7 +11,7 @@ fn options(line: &str) -> Options {
 
 #[test]
 fn every_spelling_of_the_size_and_the_ranks_a_node() {
-    for line in ["-sz 4", "-size 4", "-np 4", "-n 4", "--sz 4", "--np=4", "-sz=4", "-n 2 -sz 4"] {
+    for line in ["-sz 4", "-size 4", "-np 4", "-n 4", "--sz 4", "--np=4", "-sz=4", "--oversubscribe -n 2 -sz 4"] {
         assert_eq!(options(&format!("{line} a")).given.size, Some(Size::Ranks(4)), "{line}");
     }
     for (line, ranks) in [("-SN", 1), ("-VN", 2), ("-VN12", 12), ("--VN3", 3), ("-N 5", 5), ("-SN -ppn 6", 6)] {
@@ -47,6 +47,7 @@ fn a_mistake_names_the_option_and_the_cure() {
         ("-vn4 a", "unknown option -vn4; did you mean -VN4?"),
         ("-np4 a", "unknown option -np4; did you mean -np 4?"),
         ("-xyzzy a", "unknown option -xyzzy; yod -help lists the options"),
+        ("--timeout 5 a", "-timeout is another launcher's option; use -tlimit"),
         ("-sz", "-sz needs a value"),
         ("-label=1 a", "-label takes no value"),
         ("-sz 2", "no program was given; try yod -help"),

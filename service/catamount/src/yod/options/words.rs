@@ -11,6 +11,26 @@ use std::str;
 /// What word processors and web pages make of a hyphen.
 const DASHES: [char; 5] = ['\u{2010}', '\u{2011}', '\u{2013}', '\u{2014}', '\u{2212}'];
 
+/// The Cray XT's modes, with their ranks a node. `VN` may also be followed by that number.
+pub const MODES: [(&str, u32); 4] = [("SN", 1), ("VN", 2), ("VN2", 2), ("VN4", 4)];
+
+/// Options that ask `mpirun` for what yod always allows. Many projects' tests have them written in.
+const ALWAYS_ALLOWED: [&str; 2] = ["oversubscribe", "allow-run-as-root"];
+
+/// Other options of the MPIs' own launchers, with what does their work here.
+const FOREIGN: [(&[&str], &str); 7] = [
+    (&["x", "env", "genv"], "ranks get all of yod's environment, and -setenv NAME=VALUE adds to it"),
+    (&["mca", "gmca"], "use -setenv OMPI_MCA_name=value"),
+    (&["bind-to", "map-by", "rank-by", "npernode"], "yod binds ranks itself; -ppn and -d place them"),
+    (
+        &["host", "hosts", "hostfile", "machinefile"],
+        "the hosts are those of a Slurm allocation, and -list chooses among them",
+    ),
+    (&["tag-output", "prepend-rank", "l"], "use -label"),
+    (&["timeout"], "use -tlimit"),
+    (&["wdir", "wd"], "ranks start in yod's directory"),
+];
+
 /// The option that `name`, which has no dash, stands for.
 pub fn option_named<'a>(definition: &'a Command, name: &str) -> Option<&'a Arg> {
     let has_name =
@@ -29,8 +49,13 @@ pub fn rewrite(words: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString
         let mut option = OsString::from("--");
         match str::from_utf8(bare) {
             Ok("") => break,
-            Ok("SN") => option.push("ppn=1"),
-            Ok("VN") => option.push("ppn=2"),
+            Ok(name) if ALWAYS_ALLOWED.contains(&name) => continue,
+            Ok(name) if let Some((_, cure)) = FOREIGN.iter().find(|(names, _)| names.contains(&name)) => {
+                return Err(format!("-{name} is another launcher's option; {cure}"));
+            }
+            Ok(name) if let Some((_, ranks)) = MODES.iter().find(|mode| mode.0 == name) => {
+                option.push(format!("ppn={ranks}"));
+            }
             Ok(mode) if mode.starts_with("VN") => {
                 let ranks =
                     parse_count(&mode[2..]).map_err(|cause| format!("bad option -{mode}: after -VN, {cause}"))?;
