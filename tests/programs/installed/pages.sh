@@ -6,7 +6,7 @@ for command in yod oshcc cnw $("$BUILT/cnw" -help | sed -n '/^Commands:/,/^$/s/^
     { groff -ww -man -Tascii -P-cbou "share/man/man1/$program.1" >page; } 2>&1
     "$BUILT/$program" ${subcommand:+"$subcommand"} -help >described
     grep -q -- "^ *$program $subcommand" page || echo "$command has no synopsis"
-    sed -n 's/^ *\(-[^ ,]\+\) .*/\1/p' described | while read -r option; do
+    sed -n 's/^ *\(-[^ ,=]\+\)[ =].*/\1/p' described | while read -r option; do
         grep -qw -- "$option" page || echo "$command lacks $option"
     done
 done
