@@ -7,6 +7,7 @@
 //! nothing twice and the window stays as it was.
 
 use crate::Channel;
+use crate::endpoint::DATAGRAM_SIZES;
 use crate::host::{Config, MICROSECOND, NEVER, Nanos};
 use crate::inbound::Inbound;
 use crate::outbound::{Allowance, Body, Departure, Outbound, Queue};
@@ -69,6 +70,8 @@ pub struct Connection {
     remote: u64,
     phase: Phase,
     path: Path,
+    /// The longest datagram that the peer, and the way to it, will take.
+    longest: usize,
 
     /// The numbers of the last packet sent and of the highest received.
     sent: u64,
@@ -110,6 +113,7 @@ impl Connection {
             remote: 0,
             phase: Phase::Calling,
             path: Path::new(),
+            longest: usize::MAX,
             sent: 0,
             heard: 0,
             heard_at_probe: 0,
@@ -130,9 +134,20 @@ impl Connection {
     /// has been restarted, and the answer to a probe will tell which.
     pub fn answer(&mut self, hello: &Header) {
         if self.phase == Phase::Calling {
-            (self.phase, self.remote) = (Phase::Answering, hello.source.get());
+            self.phase = Phase::Answering;
+            self.pair(hello);
         }
         self.probe = true;
+    }
+
+    /// Takes the peer's terms from its `Hello` or `Welcome`.
+    fn pair(&mut self, greeting: &Header) {
+        self.remote = greeting.source.get();
+        self.longest = (greeting.sequence.get() as usize).max(*DATAGRAM_SIZES.start());
+    }
+
+    fn max_datagram(&self, config: &Config) -> usize {
+        self.longest.min(config.max_datagram)
     }
 
     /// Whether a packet other than a `Hello` is of this connection.
@@ -144,7 +159,7 @@ impl Connection {
     pub fn hear(&mut self, header: &Header, now: Nanos, retired: &mut Vec<Arc<Body>>) -> Result<(), End> {
         match (header.kind, self.phase) {
             (Kind::Busy, Phase::Calling) => return self.end(End::Busy),
-            (Kind::Welcome, Phase::Calling) => self.remote = header.source.get(),
+            (Kind::Welcome, Phase::Calling) => self.pair(header),
             (Kind::Busy, _) | (_, Phase::Calling) => return Ok(()),
             (Kind::Unknown, Phase::Answering) => return self.end(End::Clean),
             (Kind::Unknown, _) if self.parting == Parting::Offered && !self.is_within_message() => {
@@ -311,7 +326,7 @@ impl Connection {
         }
         // Draining may take for ever while a channel is held, and the system's messages cannot wait for it at all.
         let open_to_all = self.parting == Parting::No || self.is_held();
-        let (window, room) = (self.path.window(), config.max_datagram - PREFIX);
+        let (window, room) = (self.path.window(), self.max_datagram(config) - PREFIX);
         Channel::ALL.into_iter().find_map(|channel| {
             let allowance = Allowance { window, room, begin: open_to_all || channel.is_system() };
             Some((channel, self.outbound[channel as usize].depart(allowance, self.sent + 1, now)?))
@@ -319,7 +334,7 @@ impl Connection {
     }
 
     fn header(&self, config: &Config) -> Header {
-        let credit = (config.early_bytes / config.max_datagram).clamp(MIN_WINDOW, MAX_WINDOW) as u8;
+        let credit = (config.early_bytes / self.max_datagram(config)).clamp(MIN_WINDOW, MAX_WINDOW) as u8;
         Header {
             kind: match self.phase {
                 Phase::Calling => Kind::Hello,
@@ -334,7 +349,7 @@ impl Connection {
             destination: self.remote.into(),
             number: self.sent.into(),
             echo: self.heard.into(),
-            sequence: 0.into(),
+            sequence: if self.phase == Phase::Open { 0 } else { self.max_datagram(config) as u64 }.into(),
             promised: self.outbound.iter().map(Outbound::promised).sum::<u64>().into(),
             offers: self.offers.into(),
             declined: self.declined.into(),

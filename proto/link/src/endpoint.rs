@@ -13,7 +13,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use wire::{Nid, ending::Traffic};
 
 /// From a little more than the headers to the most that UDP carries.
-const DATAGRAM_SIZES: RangeInclusive<usize> = 512..=65_507;
+pub(crate) const DATAGRAM_SIZES: RangeInclusive<usize> = 512..=65_507;
 
 /// One node's connections to all others.
 ///

@@ -56,7 +56,7 @@ pub struct Config {
     /// A random number, new at every start. Connections are numbered from it, which makes all packets of earlier
     /// lives worthless.
     pub nonce: u64,
-    /// The longest datagram to send: at least 512 bytes.
+    /// The longest datagram to send or receive: at least 512 bytes. A connection keeps to the lesser of its two ends'.
     pub max_datagram: usize,
     /// The size of the peer table.
     pub peers: usize,

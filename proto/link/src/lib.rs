@@ -16,6 +16,7 @@ pub mod faults;
 pub mod frame;
 #[cfg(test)]
 mod fuzz;
+mod gate;
 mod host;
 mod inbound;
 mod message;
@@ -26,5 +27,6 @@ mod table;
 mod upkeep;
 
 pub use endpoint::Link;
+pub use gate::Gate;
 pub use host::{Config, Full, Host, Nanos};
 pub use message::{Channel, Fragment, MAX_HEADER, Message, PeerLost};

@@ -67,7 +67,7 @@ pub struct Header {
     pub number: U64,
     /// The highest `number` that the sender has seen.
     pub echo: U64,
-    /// The body's place in its channel.
+    /// The body's place in its channel; in a `Hello` or a `Welcome`, the longest datagram that the connection may carry.
     pub sequence: U64,
     /// How many data packets the sender has made, on all channels, and one more for each that has a queue.
     pub promised: U64,

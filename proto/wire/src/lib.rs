@@ -13,6 +13,7 @@ pub mod hosted;
 mod ids;
 pub mod io;
 pub mod job;
+pub mod join;
 mod map;
 pub mod remains;
 pub mod runtime;

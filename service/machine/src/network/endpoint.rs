@@ -1,18 +1,22 @@
 //! A link and its mailboxes, on a switch in the same process.
 
-use super::socket::{self, PREFIX};
+use super::socket;
 use super::switch::{Local, Switch};
 use super::{Event, alarm};
 use engine::{Letter, Mailbox};
 use link::frame::{self, Address};
 use link::{Channel, Config, Fragment, Full, Host, Link, Nanos};
 use rustix::rand::{GetRandomFlags, getrandom};
+use std::cell::RefCell;
 use std::sync::Mutex;
 use std::{io, mem};
 use wire::Nid;
 
 /// Room for this many of the longest letters. Whole ones leave at once, so only those under way need it.
 const MAILBOX_LETTERS: usize = 128;
+
+/// Frames are gathered until they fill this many bytes, since short ones are not worth a system call each.
+const BATCH: usize = 32 << 10;
 
 /// What has arrived, or is arriving.
 struct Inbox {
@@ -30,27 +34,38 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(nid: Nid, key: [u8; 16], switch: Switch) -> io::Result<Endpoint> {
+    /// An endpoint that can keep a connection with `peers` others.
+    pub fn new(nid: Nid, key: [u8; 16], peers: usize, switch: Switch) -> io::Result<Endpoint> {
         let mut nonce = [0; size_of::<u64>()];
         rustix::io::retry_on_intr(|| getrandom(&mut nonce, GetRandomFlags::empty()))?;
-        let link = Link::new(Config::new(nid, key, u64::from_ne_bytes(nonce), frame::MAX_DATAGRAM));
+        let link = Link::new(Config { peers, ..Config::new(nid, key, u64::from_ne_bytes(nonce), frame::MAX_DATAGRAM) });
         let mailboxes = [Channel::Control, Channel::Io].map(|channel| (channel, Mailbox::new(MAILBOX_LETTERS)));
         Ok(Endpoint { switch, nid, link, turn: Mutex::new(()), inbox: Mutex::new(Inbox { mailboxes, events: vec![] }) })
     }
 
     pub fn send(&self, to: Nid, channel: Channel, bytes: Vec<u8>) {
         let letter = Letter::new(bytes).expect("a system message is at most wire::MAX_MESSAGE long");
-        self.link.send(self, to, channel, letter);
+        self.link.send(&self.host(), to, channel, letter);
         // Asking afterwards covers a port that closes meanwhile, whose next node must not get this message.
         if !self.switch.reaches(to) {
-            let _turn = self.turn.lock().unwrap();
-            self.link.forget(self, to);
+            self.forget(to);
         }
+    }
+
+    pub fn probe(&self, nid: Nid) -> bool {
+        self.link.probe(&self.host(), nid)
+    }
+
+    /// Drops the connection to `nid`, and the messages that it had begun.
+    pub fn forget(&self, nid: Nid) {
+        let _turn = self.turn.lock().unwrap();
+        self.link.forget(&self.host(), nid);
+        self.inbox.lock().unwrap().mailboxes.iter_mut().for_each(|(_, mailbox)| mailbox.peer_lost(nid));
     }
 
     pub fn forget_peers(&self) {
         let _turn = self.turn.lock().unwrap();
-        self.link.forget_all_but(self, Nid::SERVICE);
+        self.link.forget_all_but(&self.host(), Nid::SERVICE);
         self.inbox
             .lock()
             .unwrap()
@@ -63,22 +78,42 @@ impl Endpoint {
     pub fn serve(&self, on_event: impl Fn(Event)) {
         self.switch.serve(&Served { endpoint: self, on_event });
     }
+
+    fn host(&self) -> Call<'_> {
+        Call { endpoint: self, outbox: RefCell::default() }
+    }
 }
 
-impl Host for Endpoint {
+/// An endpoint as the link sees it during one call. What the link has sent leaves when this is dropped, at the latest.
+struct Call<'a> {
+    endpoint: &'a Endpoint,
+    outbox: RefCell<Vec<u8>>,
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        self.endpoint.switch.send(self.outbox.get_mut());
+    }
+}
+
+impl Host for Call<'_> {
     fn now(&self) -> Nanos {
         alarm::now()
     }
 
     fn transmit(&self, to: Nid, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), Full> {
-        let mut record = socket::blank_record(frame::HEADERS + len);
-        fill(frame::wrap(&mut record[PREFIX..], Address::of(self.nid), Address::of(to)));
-        self.switch.send(to, &record);
+        let mut outbox = self.outbox.borrow_mut();
+        let frame = socket::add_record(&mut outbox, frame::HEADERS + len);
+        fill(frame::wrap(frame, Address::of(self.endpoint.nid), Address::of(to)));
+        if outbox.len() >= BATCH {
+            self.endpoint.switch.send(&outbox);
+            outbox.clear();
+        }
         Ok(())
     }
 
     fn deliver(&self, piece: Fragment<'_>) -> Result<(), Full> {
-        let Inbox { mailboxes, events } = &mut *self.inbox.lock().unwrap();
+        let Inbox { mailboxes, events } = &mut *self.endpoint.inbox.lock().unwrap();
         // No rank lives here, so the application's traffic has no taker.
         if let Some(&mut (channel, ref mut mailbox)) = mailboxes.iter_mut().find(|(its, _)| *its == piece.channel) {
             mailbox.accept(piece)?;
@@ -88,13 +123,13 @@ impl Host for Endpoint {
     }
 
     fn lost(&self, peer: Nid) {
-        let mut inbox = self.inbox.lock().unwrap();
+        let mut inbox = self.endpoint.inbox.lock().unwrap();
         inbox.mailboxes.iter_mut().for_each(|(_, mailbox)| mailbox.peer_lost(peer));
         inbox.events.push(Event::Lost(peer));
     }
 
     fn wake_at(&self, deadline: Nanos) {
-        self.switch.alarm.ring_by(deadline);
+        self.endpoint.switch.alarm.ring_by(deadline);
     }
 }
 
@@ -106,15 +141,16 @@ struct Served<'a, F> {
 
 impl<F: Fn(Event)> Served<'_, F> {
     /// Drives the link, and then, holding no lock, reports what came of it.
-    fn drive(&self, action: impl FnOnce(&Link, &Endpoint)) {
+    fn drive(&self, action: impl FnOnce(&Link, &Call<'_>)) {
         let endpoint = self.endpoint;
         let events = {
             let _turn = endpoint.turn.lock().unwrap();
-            action(&endpoint.link, endpoint);
+            let host = endpoint.host();
+            action(&endpoint.link, &host);
             let mut inbox = endpoint.inbox.lock().unwrap();
             for (channel, mailbox) in &mut inbox.mailboxes {
                 if mailbox.reopens() {
-                    endpoint.link.resume(endpoint, *channel);
+                    endpoint.link.resume(&host, *channel);
                 }
             }
             mem::take(&mut inbox.events)
@@ -135,7 +171,7 @@ impl<F: Fn(Event)> Local for Served<'_, F> {
     }
 
     fn alarm(&self) {
-        self.drive(Link::tick);
+        self.drive(|link, host| link.tick(host));
     }
 
     fn unplugged(&self, nid: Nid) {

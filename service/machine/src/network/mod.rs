@@ -1,4 +1,4 @@
-//! The network of a local machine: a switch, and the service side's end of it.
+//! A host's part of a machine's network: a switch, the service side's end of it, and perhaps an uplink to other hosts.
 //!
 //! One thread reads all sockets, forwards frames and runs the link. A sender writes to its node's socket from its own
 //! thread. So no frame is handed from one thread to another.
@@ -9,16 +9,21 @@ mod socket;
 mod switch;
 #[cfg(test)]
 mod tests;
+mod udp;
+mod uplink;
 
 pub use link::Channel;
 pub use link::faults::{LinkFaults, ParseFaultsError};
+pub use uplink::{OnNotice, Place, Role};
 
 use endpoint::Endpoint;
 use std::io;
+use std::net::{SocketAddr, UdpSocket};
 use std::os::{fd::OwnedFd, unix::net::UnixStream};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use switch::Switch;
+use uplink::Uplink;
 use wire::Nid;
 
 /// What the network tells its owner. Events come in order on the network's thread, which forwards nothing meanwhile:
@@ -38,17 +43,73 @@ pub enum Event {
     Lost(Nid),
 }
 
-/// The switch, with [`Nid::SERVICE`] on it. Dropping it closes all its sockets.
-pub struct Network(Running);
+/// The switch, with an endpoint on it. Dropping it closes its ports.
+pub struct Network {
+    running: Running,
+    key: [u8; 16],
+}
 
 impl Network {
-    /// Starts a switch without nodes. `key` is the machine's.
+    /// Starts a switch without nodes, whose endpoint is [`Nid::SERVICE`]. `key` is the machine's.
     pub fn start(
         key: [u8; 16],
         faults: LinkFaults,
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> io::Result<Network> {
-        Running::start(Nid::SERVICE, key, Switch::new(faults)?, on_event).map(Network)
+        Network::start_as(Nid::SERVICE, key, faults, on_event)
+    }
+
+    /// As [`start`](Self::start), with an endpoint that is `nid`.
+    pub fn start_as(
+        nid: Nid,
+        key: [u8; 16],
+        faults: LinkFaults,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+    ) -> io::Result<Network> {
+        let running = Running::start(Endpoint::new(nid, key, link::Config::PEERS, Switch::new(faults)?)?, on_event)?;
+        Ok(Network { running, key })
+    }
+
+    /// As [`start`](Self::start), with an endpoint that has room to stay connected to `nodes` nodes.
+    pub fn start_for(
+        nodes: usize,
+        key: [u8; 16],
+        faults: LinkFaults,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+    ) -> io::Result<Network> {
+        let endpoint = Endpoint::new(Nid::SERVICE, key, link::Config::PEERS.max(nodes), Switch::new(faults)?)?;
+        Ok(Network { running: Running::start(endpoint, on_event)?, key })
+    }
+
+    /// The key that it was started with.
+    pub fn key(&self) -> [u8; 16] {
+        self.key
+    }
+
+    /// Has the frames of nodes that are not attached here go over `socket`, which is bound, and takes theirs from it.
+    pub fn uplink(&self, socket: UdpSocket, role: Role) -> io::Result<()> {
+        self.switch().connect(Uplink::new(socket, self.key, role)?)
+    }
+
+    /// Says where the uplink finds `nid`, whatever its role would.
+    pub fn place(&self, nid: Nid, place: impl Into<Place>) {
+        self.switch().uplink().map(|uplink| uplink.places.write().unwrap().insert(nid, place.into()));
+    }
+
+    /// Where the uplink would send a frame for `nid`.
+    pub fn address_of(&self, nid: Nid) -> Option<SocketAddr> {
+        Some(self.switch().uplink()?.place(nid)?.address)
+    }
+
+    /// Forgets the address that was given or learned for `nid`, and this endpoint's connection to it.
+    pub fn disconnect(&self, nid: Nid) {
+        self.switch().uplink().map(|uplink| uplink.places.write().unwrap().remove(&nid));
+        self.running.endpoint.forget(nid);
+    }
+
+    /// Sends `datagram` as it is over the uplink.
+    pub fn notify(&self, to: SocketAddr, datagram: &[u8]) {
+        self.switch().uplink().inspect(|uplink| uplink.udp.send(to, [datagram]));
     }
 
     /// Adds a port for `nid` and returns the node's end, a socket in the framing of QEMU's `-netdev stream`.
@@ -56,13 +117,17 @@ impl Network {
     pub fn attach(&self, nid: Nid) -> io::Result<OwnedFd> {
         let (ours, theirs) = UnixStream::pair()?;
         socket::enlarge(&theirs)?;
-        self.0.endpoint.switch.plug(nid, ours.into())?;
+        self.switch().plug(nid, ours.into())?;
         Ok(theirs.into())
     }
 
-    /// A handle that sends as [`Nid::SERVICE`].
+    /// A handle that sends as its endpoint.
     pub fn sender(&self) -> Sender {
-        Sender(self.0.endpoint.clone())
+        Sender(self.running.endpoint.clone())
+    }
+
+    fn switch(&self) -> &Switch {
+        &self.running.endpoint.switch
     }
 }
 
@@ -80,8 +145,8 @@ impl Port {
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> io::Result<Port> {
         let switch = Switch::new(LinkFaults::default())?;
-        switch.plug(switch::UPLINK, socket)?;
-        Running::start(nid, key, switch, on_event).map(Port)
+        switch.plug(switch::PARENT, socket)?;
+        Running::start(Endpoint::new(nid, key, link::Config::PEERS, switch)?, on_event).map(Port)
     }
 
     /// A handle that sends as this node.
@@ -96,7 +161,7 @@ pub struct Sender(Arc<Endpoint>);
 
 impl Sender {
     /// Sends `bytes` after all earlier messages to that node on that channel, and never blocks. A message to a node
-    /// that is not attached is dropped.
+    /// that is neither attached nor known to the uplink is dropped.
     ///
     /// # Panics
     /// If `bytes` is longer than [`wire::MAX_MESSAGE`].
@@ -106,7 +171,7 @@ impl Sender {
 
     /// As [`link::Link::probe`].
     pub fn probe(&self, nid: Nid) -> bool {
-        self.0.link.probe(&*self.0, nid)
+        self.0.probe(nid)
     }
 
     /// As [`link::Link::has_answered`].
@@ -127,8 +192,8 @@ struct Running {
 }
 
 impl Running {
-    fn start(nid: Nid, key: [u8; 16], switch: Switch, on_event: impl Fn(Event) + Send + 'static) -> io::Result<Self> {
-        let endpoint = Arc::new(Endpoint::new(nid, key, switch)?);
+    fn start(endpoint: Endpoint, on_event: impl Fn(Event) + Send + 'static) -> io::Result<Self> {
+        let endpoint = Arc::new(endpoint);
         let served = endpoint.clone();
         let thread = thread::Builder::new().name("network".into()).spawn(move || served.serve(on_event))?;
         Ok(Running { endpoint, thread: Some(thread) })

@@ -23,11 +23,13 @@ pub fn enlarge(socket: impl AsFd) -> io::Result<()> {
     Ok(net::sockopt::set_socket_send_buffer_size(socket, SOCKET_BUFFER)?)
 }
 
-/// A record with room for a frame of `len` bytes.
-pub fn blank_record(len: usize) -> Vec<u8> {
-    let mut record = vec![0; PREFIX + len];
-    record[..PREFIX].copy_from_slice(&(len as u32).to_be_bytes());
-    record
+/// Adds a record to `records`, and returns the room for its frame of `len` bytes.
+pub fn add_record(records: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    let start = records.len() + PREFIX;
+    records.reserve(PREFIX + len);
+    records.extend((len as u32).to_be_bytes());
+    records.resize(start + len, 0);
+    &mut records[start..]
 }
 
 /// The length of the frame whose record `bytes` start with.

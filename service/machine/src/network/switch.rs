@@ -1,7 +1,8 @@
-//! Forwards frames between sockets, and to and from one endpoint in this process.
+//! Forwards frames between sockets, to and from one endpoint in this process, and over an uplink to other hosts.
 
 use super::alarm::{self, Alarm};
 use super::socket::{self, Backlog, Closed, PREFIX, Reader};
+use super::uplink::Uplink;
 use link::faults::{LinkFaults, Saboteur};
 use link::frame;
 use rustix::buffer::spare_capacity;
@@ -11,13 +12,14 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use wire::Nid;
 
 /// The port, if there is one, that takes the frames of all nodes without a port of their own.
-pub const UPLINK: Nid = Nid::SERVICE;
-/// What epoll calls the alarm. It calls a port by its node's id.
+pub const PARENT: Nid = Nid::SERVICE;
+/// What epoll calls the alarm and the uplink. It calls a port by its node's id.
 const ALARM: u64 = u64::MAX;
+const UPLINK: u64 = u64::MAX - 1;
 const EVENTS_AT_ONCE: usize = 64;
 
 /// The endpoint in this process. It is called on the switch's thread only.
@@ -42,6 +44,7 @@ pub struct Switch {
     pub alarm: Alarm,
     epoll: OwnedFd,
     ports: RwLock<BTreeMap<Nid, Arc<Port>>>,
+    uplink: OnceLock<Uplink>,
     saboteur: Option<Mutex<Saboteur>>,
     stopped: AtomicBool,
 }
@@ -51,7 +54,8 @@ impl Switch {
         let (alarm, epoll) = (Alarm::new()?, epoll::create(epoll::CreateFlags::CLOEXEC)?);
         epoll::add(&epoll, &alarm, EventData::new_u64(ALARM), EventFlags::IN)?;
         let saboteur = Saboteur::new(faults, super::socket::PREFIX).map(Mutex::new);
-        Ok(Switch { alarm, epoll, ports: RwLock::default(), saboteur, stopped: AtomicBool::new(false) })
+        let (ports, uplink) = Default::default();
+        Ok(Switch { alarm, epoll, ports, uplink, saboteur, stopped: AtomicBool::new(false) })
     }
 
     /// Makes `socket` the port of `nid`.
@@ -66,18 +70,29 @@ impl Switch {
         Ok(())
     }
 
+    /// Has `uplink` take the frames of the nodes that have no port.
+    pub fn connect(&self, uplink: Uplink) -> io::Result<()> {
+        // Until it is in its place, the switch's thread finds nothing to read, and looks again.
+        epoll::add(&self.epoll, &uplink.udp, EventData::new_u64(UPLINK), EventFlags::IN)?;
+        self.uplink.set(uplink).map_err(|_| io::Error::new(io::ErrorKind::AlreadyExists, "the switch has an uplink"))
+    }
+
+    pub fn uplink(&self) -> Option<&Uplink> {
+        self.uplink.get()
+    }
+
     pub fn reaches(&self, nid: Nid) -> bool {
-        self.port(nid).is_some()
+        self.port(nid).is_some() || self.uplink().is_some_and(|uplink| uplink.place(nid).is_some())
     }
 
     fn port(&self, nid: Nid) -> Option<Arc<Port>> {
         let ports = self.ports.read().unwrap();
-        ports.get(&nid).or_else(|| ports.get(&UPLINK)).cloned()
+        ports.get(&nid).or_else(|| ports.get(&PARENT)).cloned()
     }
 
-    /// Sends a record of the local endpoint's.
-    pub fn send(&self, to: Nid, record: &[u8]) {
-        self.sabotage(to, record, |records| self.write(to, records));
+    /// Sends records of the local endpoint's.
+    pub fn send(&self, records: &[u8]) {
+        runs(records).for_each(|(to, run)| self.sabotage(to, run, |records| self.write(to, records)));
     }
 
     /// Makes [`serve`](Self::serve) close all ports and return.
@@ -100,6 +115,8 @@ impl Switch {
             for event in &events {
                 if event.data.u64() == ALARM {
                     self.ring(local);
+                } else if event.data.u64() == UPLINK {
+                    self.attend_uplink(local);
                 } else if let Some(port) = self.port(Nid(event.data.u64() as u32)) {
                     self.attend(&port, event.flags, local);
                 }
@@ -130,17 +147,16 @@ impl Switch {
         }
     }
 
-    /// Forwards whole `records`. Each run of them for one node takes one system call.
-    fn forward(&self, mut records: &[u8], local: &impl Local) {
-        let destination = |record: &[u8]| frame::destination(&record[PREFIX..]);
-        while let Some(to) = socket::records(records).next().map(destination) {
-            let len = socket::records(records).take_while(|record| destination(record) == to).map(<[u8]>::len).sum();
-            let run;
-            (run, records) = records.split_at(len);
-            if let Some(to) = to {
-                self.sabotage(to, run, |records| self.hand_over(to, records, local));
-            }
+    fn attend_uplink(&self, local: &impl Local) {
+        if let Some(uplink) = self.uplink() {
+            let records = uplink.receive(|nid| nid == local.nid() || self.port(nid).is_some());
+            runs(&records).for_each(|(to, run)| self.hand_over(to, run, local));
         }
+    }
+
+    /// Forwards whole `records`.
+    fn forward(&self, records: &[u8], local: &impl Local) {
+        runs(records).for_each(|(to, run)| self.sabotage(to, run, |records| self.hand_over(to, records, local)));
     }
 
     /// Gives `pass` what the faults make of `records`.
@@ -174,6 +190,8 @@ impl Switch {
     fn write(&self, to: Nid, records: &[u8]) {
         if let Some(port) = self.port(to) {
             self.with_backlog(&port, |backlog| backlog.write(port.socket.as_fd(), records));
+        } else if let Some(uplink) = self.uplink() {
+            uplink.send(to, records);
         }
     }
 
@@ -188,4 +206,15 @@ impl Switch {
             _ = epoll::modify(&self.epoll, &port.socket, EventData::new_u64(port.nid.0.into()), interest);
         }
     }
+}
+
+/// Each run of `records` that is for one node, and so takes one system call.
+fn runs(mut records: &[u8]) -> impl Iterator<Item = (Nid, &[u8])> {
+    let destination = |record: &[u8]| frame::destination(&record[PREFIX..]);
+    let runs = std::iter::from_fn(move || {
+        let to = destination(socket::records(records).next()?);
+        let len = socket::records(records).take_while(|record| destination(record) == to).map(<[u8]>::len).sum();
+        Some(to.zip(records.split_off(..len)))
+    });
+    runs.flatten()
 }

@@ -1,6 +1,6 @@
 //! The switch and its endpoints, over real sockets.
 
-use super::socket::{MAX_BACKLOG, PREFIX, blank_record};
+use super::socket::{MAX_BACKLOG, PREFIX, add_record};
 use super::*;
 use link::frame::{self, Address};
 use std::io::{Read, Write};
@@ -38,6 +38,12 @@ fn bare_node(network: &Network, nid: u32) -> UnixStream {
     socket.set_read_timeout(Some(LIMIT)).unwrap();
     socket.set_write_timeout(Some(LIMIT)).unwrap();
     socket
+}
+
+fn blank_record(len: usize) -> Vec<u8> {
+    let mut record = Vec::new();
+    add_record(&mut record, len);
+    record
 }
 
 fn record(to: u32, len: usize, filler: u8) -> Vec<u8> {
@@ -145,4 +151,61 @@ fn stray_frames_are_dropped_and_broken_framing_closes_the_port() {
     assert_eq!(read_record(&mut receiver), good);
     sender.write_all(&u32::MAX.to_be_bytes()).unwrap();
     assert_eq!(at_service.next(), Event::Lost(Nid(0)));
+}
+
+/// A socket on loopback, and its address.
+fn udp() -> (UdpSocket, SocketAddr) {
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.set_read_timeout(Some(LIMIT)).unwrap();
+    let address = socket.local_addr().unwrap();
+    (socket, address)
+}
+
+/// A host whose endpoint is `nid`, and which sends all that is not its own to `other`, if it knows that.
+fn host(nid: u32, faults: &str, socket: UdpSocket, other: Option<SocketAddr>) -> (Network, Events) {
+    let (on_event, events) = Events::new();
+    let network = Network::start_as(Nid(nid), KEY, faults.parse().unwrap(), on_event).unwrap();
+    network.uplink(socket, Role::Table(Box::new(move |_| other))).unwrap();
+    (network, events)
+}
+
+#[test]
+fn nodes_of_two_hosts_talk_despite_faults_once_one_has_been_heard() {
+    let ((near_socket, near_address), (far_socket, far_address)) = (udp(), udp());
+    let (near, at_near) = host(100, "drop=5,dup=2,reorder=10,corrupt=1", near_socket, None);
+    let (far, _) = host(0x8000_0007, "drop=5", far_socket, Some(near_address));
+    let (port, at_node) = node(&far, 7);
+    assert_eq!(near.address_of(Nid(7)), None);
+    let message =
+        |from, len: usize| Event::Message { from: Nid(from), channel: Channel::Io, bytes: vec![len as u8; len] };
+    for len in [0, 1, 1400, 100_000, wire::MAX_MESSAGE] {
+        port.sender().send(Nid(100), Channel::Io, vec![len as u8; len]);
+        assert!(at_near.next() == message(7, len));
+        near.sender().send(Nid(7), Channel::Io, vec![len as u8; len]);
+        assert!(at_node.next() == message(100, len));
+    }
+    assert_eq!(near.address_of(Nid(7)), Some(far_address));
+}
+
+#[test]
+fn an_address_is_learned_only_from_an_authentic_datagram_and_only_once() {
+    let [(near_socket, near), (far_socket, _), (first, first_address), (second, _)] = [(); 4].map(|()| udp());
+    let (network, _) = host(100, "", near_socket, None);
+    let (far, _) = host(7, "", far_socket, Some(first_address));
+    far.sender().send(Nid(100), Channel::Control, vec![]);
+    let mut hello = vec![0; 1000];
+    let len = first.recv(&mut hello).unwrap();
+    hello.truncate(len);
+    drop(far);
+
+    let mut damaged = hello.clone();
+    damaged[0] ^= 1;
+    for (socket, datagram) in [(&second, &damaged), (&second, &vec![]), (&first, &hello), (&second, &hello)] {
+        socket.send_to(datagram, near).unwrap();
+    }
+    // Each of the two greetings is answered, and the first sender gets both answers.
+    for _ in 0..2 {
+        while first.recv_from(&mut hello).unwrap().1 != near {}
+    }
+    assert_eq!(network.address_of(Nid(7)), Some(first_address));
 }
