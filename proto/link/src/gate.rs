@@ -39,3 +39,25 @@ impl Gate {
 fn header(datagram: &[u8]) -> Option<&Header> {
     Header::try_ref_from_bytes(datagram.get(PREFIX - size_of::<Header>()..PREFIX)?).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_authentic_greeting_is_narrowed_and_never_widened() {
+        let gate = Gate::new(b"a key for a test");
+        let sealed = |kind, longest: u64| {
+            let mut datagram = [0; PREFIX];
+            gate.0.seal(&Header { kind, from: 3.into(), sequence: longest.into(), ..Header::default() }, &mut datagram);
+            datagram
+        };
+        for kind in [Kind::Hello, Kind::Welcome] {
+            assert_eq!(gate.narrow(&sealed(kind, 9000), || 1472), Some(sealed(kind, 1472)));
+            assert_eq!(gate.narrow(&sealed(kind, 1472), || 9000), None);
+            assert_eq!(Gate::new(b"some other key..").narrow(&sealed(kind, 9000), || 1472), None);
+        }
+        assert_eq!(gate.narrow(&sealed(Kind::Ack, 9000), || 1472), None);
+        assert_eq!(Gate::ends(&sealed(Kind::Ack, 0)), Some((Nid(3), Nid(0))));
+    }
+}

@@ -186,3 +186,16 @@ fn a_node_with_another_key_is_not_heard() {
     assert_eq!((message.outcome.get(), message.arrived.get()), (Some(&Err(PeerLost)), None));
     assert_eq!(world.nodes[1].link.take_traffic().rejected, world.datagrams() as u64);
 }
+
+#[test]
+fn a_connection_keeps_to_the_shorter_datagrams_of_its_two_ends_whoever_calls() {
+    for caller in 0..2 {
+        let mut world =
+            World::new(0, 2, Faults::default(), |config| config.max_datagram += config.nid.0 as usize * 9000);
+        for from in [caller, 1 - caller] {
+            world.send(from, 1 - from, Application, 50_000);
+            world.finish();
+        }
+        assert_eq!(world.medium.borrow().log.iter().map(|(_, datagram)| datagram.len()).max(), Some(DATAGRAM));
+    }
+}
