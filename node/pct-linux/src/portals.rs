@@ -42,7 +42,7 @@ impl Portals {
     /// library to report.
     pub fn create(job: &Job, node: NodeRanks, settings: &Settings) -> Option<Self> {
         let key = Key::of_job(&settings.key, job.token);
-        let bound = job.network.as_ref().ok_or_else(|| "yod could not open a socket on loopback".to_owned());
+        let bound = job.network.as_ref().ok_or_else(|| "no UDP ports could be reserved for the job".to_owned());
         let bound = bound.and_then(|network| {
             let sockets = Sockets::bind(&network.addresses, node, job.map.size(), key);
             Ok((network, sockets.map_err(|error| format!("the node could not open its ranks' sockets: {error}"))?))

@@ -34,6 +34,22 @@ pub enum Addresses {
         /// A random number that chooses rank 0's address.
         origin: u32,
     },
+    /// Each node is a host, where its ranks have consecutive ports.
+    Hosts {
+        /// Each host with its lowest rank, in rank order.
+        hosts: Vec<(Rank, Host)>,
+    },
+}
+
+/// Where the ranks of one host receive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Host {
+    /// The address of its lowest rank.
+    pub first: SocketAddrV4,
+    /// How many ports it holds from there on.
+    pub ports: u16,
+    /// The longest datagram that its interface sends in one piece.
+    pub max_datagram: u16,
 }
 
 impl Addresses {
@@ -41,31 +57,54 @@ impl Addresses {
     const FIRST: u32 = Ipv4Addr::new(127, 2, 0, 0).to_bits();
     const COUNT: u32 = 252 << 16;
 
-    /// Where `rank` receives. It may send from other ports too.
+    /// The most that UDP carries over IPv4.
+    pub const MAX_DATAGRAM: u16 = 65_507;
+
+    /// Where `rank` receives.
     pub fn of(&self, rank: Rank) -> SocketAddrV4 {
-        let Self::Loopback { port, origin } = *self;
-        SocketAddrV4::new(Ipv4Addr::from_bits(Self::FIRST + (origin % Self::COUNT + rank.0) % Self::COUNT), port)
+        match *self {
+            Self::Loopback { port, origin } => SocketAddrV4::new(
+                Ipv4Addr::from_bits(Self::FIRST + (origin % Self::COUNT + rank.0) % Self::COUNT),
+                port,
+            ),
+            Self::Hosts { ref hosts } => match hosts[..hosts.partition_point(|&(first, _)| first <= rank)].last() {
+                Some((lowest, Host { first, .. })) => {
+                    SocketAddrV4::new(*first.ip(), first.port().wrapping_add((rank.0 - lowest.0) as u16))
+                }
+                None => SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0),
+            },
+        }
     }
 
     /// Which of the first `size` ranks sends from `address`.
     pub fn sender(&self, address: SocketAddrV4, size: u32) -> Option<Rank> {
-        let Self::Loopback { origin, .. } = *self;
-        let index = address.ip().to_bits().checked_sub(Self::FIRST).filter(|&index| index < Self::COUNT)?;
-        Some((index + Self::COUNT - origin % Self::COUNT) % Self::COUNT).filter(|&rank| rank < size).map(Rank)
+        let rank = match *self {
+            Self::Loopback { origin, .. } => {
+                let index = address.ip().to_bits().checked_sub(Self::FIRST).filter(|&index| index < Self::COUNT)?;
+                (index + Self::COUNT - origin % Self::COUNT) % Self::COUNT
+            }
+            Self::Hosts { ref hosts } => hosts.iter().find_map(|(lowest, Host { first, ports, .. })| {
+                let offset = address.port().checked_sub(first.port()).filter(|offset| offset < ports)?;
+                (address.ip() == first.ip()).then(|| lowest.0.saturating_add(offset.into()))
+            })?,
+        };
+        (rank < size).then_some(Rank(rank))
+    }
+
+    /// Whether a rank may send from other ports than its own, and still be known as the [`sender`](Self::sender).
+    pub fn allows_any_port(&self) -> bool {
+        matches!(self, Self::Loopback { .. })
     }
 
     /// The longest datagram that reaches every rank in one piece.
     pub fn max_datagram(&self) -> usize {
-        match self {
-            Self::Loopback { .. } => 65_507,
-        }
+        let hosts = if let Self::Hosts { hosts } = self { &hosts[..] } else { &[] };
+        hosts.iter().map(|(_, host)| host.max_datagram).fold(Self::MAX_DATAGRAM, u16::min).into()
     }
 
     /// Whether a datagram can change on its way.
     pub fn can_damage(&self) -> bool {
-        match self {
-            Self::Loopback { .. } => false,
-        }
+        matches!(self, Self::Hosts { .. })
     }
 }
 
@@ -253,6 +292,22 @@ mod tests {
             assert_eq!(senders, [Some(0), Some(1), Some(2), None]);
             assert_eq!(addresses.sender(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7), 3), None);
         }
+    }
+
+    #[test]
+    fn ranks_of_uneven_hosts_have_consecutive_ports_and_the_narrowest_path_counts() {
+        let host = |first: &str, ports, max_datagram| Host { first: first.parse().unwrap(), ports, max_datagram };
+        let hosts = [(0, host("10.0.0.7:2000", 3, 8972)), (3, host("10.0.0.2:2001", 1, 1472))];
+        let addresses = Addresses::Hosts { hosts: hosts.map(|(rank, host)| (Rank(rank), host)).into() };
+        for (rank, address) in (0..).map(Rank).zip(["10.0.0.7:2000", "10.0.0.7:2001", "10.0.0.7:2002", "10.0.0.2:2001"])
+        {
+            let address = address.parse().unwrap();
+            assert_eq!((addresses.of(rank), addresses.sender(address, 4)), (address, Some(rank)));
+        }
+        for stranger in ["10.0.0.7:2003", "10.0.0.2:2000", "10.0.0.3:2001"] {
+            assert_eq!(addresses.sender(stranger.parse().unwrap(), 4), None);
+        }
+        assert_eq!(addresses.max_datagram(), 1472);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use crate::{Nid, RankMap, Run};
 use alloc::{format, string::String, vec::Vec};
 use core::{fmt, str::FromStr};
+use serde::{Deserialize, Serialize};
 
 /// The most bytes in a key of the job's store, its terminator included.
 pub const MAX_KEY: usize = 64;
@@ -19,7 +20,7 @@ pub fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
 }
 
 /// Something that a rank does outside MPI, and that bears on how its job ends.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
     /// It has entered a barrier, which every rank must.
     Barrier,

@@ -220,7 +220,7 @@ pub struct MpiReport {
 }
 
 /// The line `cmd=smartmap request=TEXT` on a PMI-1 socket. The answer is `cmd=smartmap_result rc=N`, with 0 for yes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     /// The rank has the library, and is about to start MPI.
     Join,

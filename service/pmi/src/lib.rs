@@ -1,24 +1,39 @@
 //! Starts stock MPI libraries: a PMIx server for Open MPI, a PMI-1 server for the MPICH family, and the variables that
 //! choose how each of them communicates.
 //!
+//! A job on one host has one [`Server`], in yod. On several, each host's agent runs a [`Host`] for its own ranks, and
+//! these talk to each other and to yod's `Server` over a tree.
+//!
 //! It listens on the loopback interface only, and leaves no file behind.
 
+mod exchange;
+mod host;
 mod pmi1;
 mod pmix;
+mod service;
+mod smartmap;
 mod tuning;
 
+pub use exchange::Peer;
+pub use host::Host;
+
+use exchange::Place;
+use serde::{Deserialize, Serialize};
+use service::Outlets;
+use smartmap::Roll;
 use std::io;
-use std::os::fd::{OwnedFd, RawFd};
+use std::ops::Deref;
+use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
-use wire::job::{Value, Variable};
+use tuning::Reach;
 use wire::{Rank, RankMap};
 
-/// The descriptor at which a rank must find its [`Server::pmi1_socket`].
+/// The descriptor at which a rank must find its [`Host::pmi1_socket`].
 pub const PMI1_DESCRIPTOR: RawFd = 3;
 
 /// What the nodes run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum System {
     /// Our kernel, where MPI reaches other nodes through our provider.
     Qk,
@@ -27,18 +42,22 @@ pub enum System {
 }
 
 /// What MPI's start-up depends on.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
     /// One word that no other job on the host has, and that is no secret: see [`shared_memory_prefixes`].
     pub name: String,
+    /// A random number that other users must not learn. It admits a rank to a PMIx server, and to a fabric.
+    pub secret: u64,
     /// Which rank runs where.
     pub map: RankMap,
     /// The ranks' `TMPDIR`. For [`System::Linux`], the server makes a directory in it for each node; whoever removes
     /// the scratch directory removes those.
+    #[serde(with = "path_bytes")]
     pub scratch: PathBuf,
     /// What the nodes run.
     pub system: System,
     /// The directory that holds `libcatamount-fi.so`.
+    #[serde(with = "path_bytes")]
     pub provider_directory: PathBuf,
     /// Whether the user has chosen a Portals mode. MPI then uses that provider on Linux nodes too.
     pub asks_for_portals: bool,
@@ -46,8 +65,24 @@ pub struct Job {
     pub crowded: bool,
 }
 
+/// Encodes a path as its bytes, since it need not be UTF-8.
+mod path_bytes {
+    use serde::{Deserialize, Deserializer, Serializer};
+    use std::ffi::OsString;
+    use std::os::unix::ffi::{OsStrExt, OsStringExt};
+    use std::path::{Path, PathBuf};
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(path.as_os_str().as_bytes())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        Ok(OsString::from_vec(wire::Bytes::deserialize(from)?.into_vec()).into())
+    }
+}
+
 /// What a rank's MPI library did. The rank gets its answer only after the event's handler has returned.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Event {
     /// It began `MPI_Init`, so from now on it depends on its peers, and they on it.
     Initialised(Rank),
@@ -69,7 +104,7 @@ pub enum Event {
     /// It has this text for standard error.
     Complained(String),
     /// The job goes on, but the user should hear this.
-    Advice(&'static str),
+    Advice(String),
 }
 
 impl Event {
@@ -95,56 +130,48 @@ impl Error {
     }
 }
 
-type Handler = Arc<dyn Fn(Event) + Send + Sync>;
-
-/// Both servers, for one job. Dropping it ends them at once.
+/// yod's side of one job, which is also the [`Host`] of any ranks that yod serves itself. Dropping it ends its servers at once.
 pub struct Server {
-    pmi1: pmi1::Server,
-    pmix: pmix::Server,
-    defaults: Vec<Variable>,
+    host: Host,
+    roll: Arc<Roll>,
+}
+
+impl Deref for Server {
+    type Target = Host;
+
+    fn deref(&self) -> &Host {
+        &self.host
+    }
 }
 
 impl Server {
-    /// Starts the servers. They call `on_event` on threads of their own.
+    /// Starts the servers of a job that is all on this host. They call `on_event` on a thread of their own.
     ///
     /// A missing or unusable libpmix is not an error here, because most programs do not need it. A rank that does
     /// causes [`Event::Failed`]. `YOD_LIBPMIX` names the library's file, if the dynamic loader would not find it.
-    pub fn start(job: &Job, on_event: impl Fn(Event) + Send + Sync + 'static) -> Result<Self, Error> {
-        let on_event: Handler = Arc::new(on_event);
-        tuning::prepare(job).map_err(Error::while_trying_to("make a directory"))?;
-        let pmix = pmix::Server::start(job, on_event.clone()).map_err(Error::while_trying_to("listen on loopback"))?;
-        let pmi1 = pmi1::Server::start(&job.name, &job.map, on_event)
-            .map_err(Error::while_trying_to("make a socket a rank"))?;
-        Ok(Self { pmi1, pmix, defaults: tuning::defaults(job) })
+    pub fn start(job: &Job, on_event: impl Fn(Event) + Send + 'static) -> Result<Self, Error> {
+        Self::at(Place::Alone, job, Outlets { send: Box::new(|_, _| {}), on_event: Box::new(on_event) })
     }
 
-    /// The variables that lead a rank to the servers and tell it its place. They replace any that the user set.
-    pub fn environment(&self) -> Vec<Variable> {
-        let mut variables = vec![
-            Variable::text("PMI_FD", PMI1_DESCRIPTOR.to_string()),
-            Variable::new("PMI_RANK", Value::Rank),
-            Variable::text("PMI_SIZE", self.pmi1.size().to_string()),
-            // The names that MPICH's launcher gives these. Job scripts and our provider read them.
-            Variable::new("MPI_LOCALRANKID", Value::LocalRank),
-            Variable::new("MPI_LOCALNRANKS", Value::LocalSize),
-        ];
-        variables.extend(self.pmix.environment());
-        variables
+    /// Starts yod's side of a job whose nodes each have a [`Host`]. It has no rank, and no variables.
+    ///
+    /// `send` is as for [`Host::start`], and `on_event` gets the events of every host.
+    pub fn start_over_hosts(
+        job: &Job,
+        send: impl Fn(Peer, Vec<u8>) + Send + 'static,
+        on_event: impl Fn(Event) + Send + 'static,
+    ) -> Result<Self, Error> {
+        Self::at(Place::Launcher, job, Outlets { send: Box::new(send), on_event: Box::new(on_event) })
     }
 
-    /// The variables that choose MPI's transports and keep its start short. A value that the user set wins.
-    pub fn defaults(&self) -> Vec<Variable> {
-        self.defaults.clone()
-    }
-
-    /// The rank's end of its PMI-1 connection, or `None` if it has been taken or there is no such rank.
-    pub fn pmi1_socket(&self, rank: Rank) -> Option<OwnedFd> {
-        self.pmi1.take_socket(rank)
+    fn at(place: Place, job: &Job, outlets: Outlets) -> Result<Self, Error> {
+        let roll = Arc::new(Roll::new(job.map.size()));
+        Ok(Self { host: Host::at(place, job, &Reach::OneHost, roll.clone(), outlets)?, roll })
     }
 
     /// What `libsmartmap` last said of the rank's MPI, if the rank started MPI with it.
     pub fn smartmap(&self, rank: Rank) -> Option<wire::smartmap::MpiReport> {
-        self.pmi1.smartmap.report(rank)
+        self.roll.report(rank)
     }
 }
 
@@ -164,13 +191,17 @@ pub fn shared_memory_prefixes(name: &str) -> [PathBuf; 2] {
 
 /// Whether `name` would lead a rank to the launcher that started yod itself. Ranks must not inherit such a variable.
 pub fn belongs_to_another_launcher(name: &[u8]) -> bool {
-    const PREFIXES: [&str; 7] =
-        ["PMI_", "PMIX_", "OMPI_COMM_WORLD_", "OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_APP_CTX_", "FLUX_PMI_"];
+    const PREFIXES: &[&str] = &[
+        "PMI_",
+        "PMIX_",
+        "OMPI_COMM_WORLD_",
+        "OMPI_MCA_orte_",
+        "OMPI_MCA_ess",
+        "OMPI_APP_CTX_",
+        "FLUX_PMI_",
+        "SLURM_PMI",
+        // Sites set these for `srun`, and Intel MPI would then load Slurm's library rather than use its socket.
+        "I_MPI_PMI",
+    ];
     PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes())) && !name.starts_with(b"PMIX_MCA_")
-}
-
-/// A number that nobody can guess.
-fn random() -> u64 {
-    use std::hash::BuildHasher;
-    std::hash::RandomState::new().hash_one(0)
 }

@@ -5,9 +5,19 @@
 //! So a list that includes names only what both have, and any other list excludes.
 
 use crate::{Job, System};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::{fs, io};
 use wire::job::{Part, Value, Variable};
+
+/// How far a job's ranks are from each other.
+pub enum Reach {
+    /// They are all on this host.
+    OneHost,
+    /// Some are on other hosts, which reach this one by that interface.
+    Hosts { interface: Option<String> },
+}
 
 type Settings = &'static [(&'static str, &'static str)];
 
@@ -22,7 +32,7 @@ const EVERYWHERE: Settings = &[
     // A rank would load all of each framework's components, just to choose these.
     ("OMPI_MCA_state", "app"),
     ("OMPI_MCA_errmgr", "default_app"),
-    ("OMPI_MCA_pmix", "^flux,isolated"),
+    ("OMPI_MCA_pmix", "^flux,isolated,s1,s2,cray"),
     ("OMPI_MCA_shmem", "mmap"),
     ("OMPI_MCA_reachable", "weighted"),
     // Debian links libfabric to two libraries that would take over the signals of a crash, and write files about it.
@@ -34,18 +44,17 @@ const EVERYWHERE: Settings = &[
 const WHEN_CROWDED: Settings = &[("OMPI_MCA_mpi_yield_when_idle", "1")];
 
 /// For nodes that have no fabric and no GPU, where looking for them takes most of `MPI_Init`'s time.
-const WITHOUT_DEVICES: Settings = &[
-    ("HWLOC_COMPONENTS", "-linuxio,-pci"),
-    // Debian also excludes `pt2pt`, but Open MPI 4 has no other sound way to reach a window on another node.
-    ("OMPI_MCA_osc", "^ucx,monitoring"),
-];
+const WITHOUT_DEVICES: Settings = &[("HWLOC_COMPONENTS", "-linuxio,-pci")];
+
+/// Debian also excludes `pt2pt`, but Open MPI 4 has no other sound way to reach a window on another node.
+const WITHOUT_FABRIC: Settings = &[("OMPI_MCA_osc", "^ucx,monitoring")];
 
 /// Shared memory, with `process_vm_readv` for large messages. Open MPI 5 takes `vader` for its `sm`.
 const OPEN_MPI_ON_ONE_NODE: Settings = &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,vader")];
 
 const OPEN_MPI_OVER_TCP: Settings = &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,vader,tcp")];
 
-/// Every rank's sockets are on this host, and MPI would otherwise avoid the loopback interface.
+/// When every rank's sockets are on one host. MPI would otherwise avoid the loopback interface.
 const ON_LOOPBACK: Settings =
     &[("OMPI_MCA_btl_tcp_if_include", "lo"), ("OMPI_MCA_btl_tcp_disable_family", "6"), ("UCX_NET_DEVICES", "lo")];
 
@@ -99,8 +108,8 @@ const OPEN_MPI_OVER_PORTALS: Settings = &[
     ("OMPI_MCA_osc_rdma_acc_use_amo", "0"),
 ];
 
-/// Debian's MPICH cannot use the provider. Its sockets are forwarded, so all of them are on the service host, and UCX
-/// takes the nodes for one: it must not try shared memory.
+/// Debian's MPICH cannot use the provider. Its sockets are forwarded, so UCX takes the nodes of a host for one: it must
+/// not try shared memory.
 const UCX_ACROSS_QK_NODES: Settings = &[("UCX_TLS", "self,tcp")];
 
 /// Where the drivers of InfiniBand, Omni-Path, EFA, usNIC and Slingshot list their devices.
@@ -119,34 +128,38 @@ const DIRECTORIES_OF_A_NODE: [&str; 5] = [
     "OMPI_MCA_orte_tmpdir_base",
 ];
 
-/// Makes the directories that [`defaults`] names.
-pub fn prepare(job: &Job) -> io::Result<()> {
-    match job.system {
-        System::Qk => Ok(()),
-        System::Linux => job.map.nodes().try_for_each(|node| fs::create_dir_all(job.scratch.join(node.nid.hostname()))),
-    }
+/// Makes the directories that [`defaults`] names, for the nodes of `ranks`.
+pub fn prepare(job: &Job, ranks: &Range<u32>) -> io::Result<()> {
+    let mut nodes = job.map.nodes().filter(|node| job.system == System::Linux && ranks.contains(&node.first.0));
+    nodes.try_for_each(|node| fs::create_dir_all(job.scratch.join(node.nid.hostname())))
 }
 
-/// The variables for `job` on this host.
-pub fn defaults(job: &Job) -> Vec<Variable> {
+/// What a host has that MPI may want to use.
+#[derive(Clone, Copy, Default)]
+struct Devices {
+    fabric: bool,
+    gpu: bool,
+}
+
+/// The variables for the ranks of `job` on this host.
+pub fn defaults(job: &Job, reach: &Reach) -> Vec<Variable> {
     let lists_a_device = |class| fs::read_dir(class).is_ok_and(|mut devices| devices.next().is_some());
-    let has_gpu = GPU_FILES.into_iter().any(|file| fs::metadata(file).is_ok());
-    choose(job, has_gpu || FABRIC_CLASSES.into_iter().any(lists_a_device))
+    let gpu = GPU_FILES.into_iter().any(|file| fs::metadata(file).is_ok());
+    choose(job, reach, Devices { fabric: FABRIC_CLASSES.into_iter().any(lists_a_device), gpu })
 }
 
-fn choose(job: &Job, has_devices: bool) -> Vec<Variable> {
-    let one_node = job.map.node_count() == 1;
-    let groups: &[Settings] = match (job.system, one_node) {
-        (System::Qk, true) => &[ON_QK, OUR_PROVIDER, WITHOUT_DEVICES, OPEN_MPI_ON_ONE_NODE, UCX_ON_ONE_NODE],
-        (System::Qk, false) => {
-            &[ON_QK, OUR_PROVIDER, WITHOUT_DEVICES, OPEN_MPI_OVER_PORTALS, UCX_ACROSS_QK_NODES, ON_LOOPBACK]
-        }
-        (System::Linux, _) if job.asks_for_portals => {
-            &[ON_LINUX, OUR_PROVIDER, WITHOUT_DEVICES, OPEN_MPI_OVER_PORTALS, ON_LOOPBACK]
-        }
-        (System::Linux, _) if has_devices => &[ON_LINUX],
-        (System::Linux, true) => &[ON_LINUX, WITHOUT_DEVICES, OPEN_MPI_ON_ONE_NODE, ON_LOOPBACK],
-        (System::Linux, false) => &[ON_LINUX, WITHOUT_DEVICES, OPEN_MPI_OVER_TCP, ON_LOOPBACK],
+fn choose(job: &Job, reach: &Reach, devices: Devices) -> Vec<Variable> {
+    let (one_node, one_host) = (job.map.node_count() == 1, matches!(reach, Reach::OneHost));
+    let (bare, local) = (&[WITHOUT_DEVICES, WITHOUT_FABRIC].concat(), if one_host { ON_LOOPBACK } else { &[] });
+    let groups: &[&[_]] = match (job.system, one_node) {
+        (System::Qk, true) => &[ON_QK, OUR_PROVIDER, bare, OPEN_MPI_ON_ONE_NODE, UCX_ON_ONE_NODE],
+        (System::Qk, false) => &[ON_QK, OUR_PROVIDER, bare, OPEN_MPI_OVER_PORTALS, UCX_ACROSS_QK_NODES, local],
+        (System::Linux, _) if job.asks_for_portals => &[ON_LINUX, OUR_PROVIDER, bare, OPEN_MPI_OVER_PORTALS, local],
+        (System::Linux, _) if devices.fabric || devices.gpu && one_host => &[ON_LINUX],
+        // All ranks must choose the same transport, and other hosts may have other devices. So MPI chooses.
+        (System::Linux, _) if !one_host => &[ON_LINUX, WITHOUT_FABRIC],
+        (System::Linux, true) => &[ON_LINUX, bare, OPEN_MPI_ON_ONE_NODE, local],
+        (System::Linux, false) => &[ON_LINUX, bare, OPEN_MPI_OVER_TCP, local],
     };
     let is_over_provider = if job.system == System::Qk { !one_node } else { job.asks_for_portals };
     let crowded = if job.crowded && !is_over_provider { WHEN_CROWDED } else { &[] };
@@ -158,13 +171,17 @@ fn choose(job: &Job, has_devices: bool) -> Vec<Variable> {
             Variable::text("FI_CATAMOUNT_RINGS", job.scratch.as_os_str().as_bytes()),
         ]);
     }
+    if let (System::Qk, Reach::Hosts { interface: Some(name) }) = (job.system, reach) {
+        variables.push(Variable::text("UCX_NET_DEVICES", &**name));
+    }
     if job.system == System::Linux {
         let scratch = [job.scratch.as_os_str().as_bytes(), b"/"].concat();
         let directory = Value::Joined(vec![Part::Text(scratch.into()), Part::Hostname]);
         variables.extend(DIRECTORIES_OF_A_NODE.map(|name| Variable::new(name, directory.clone())));
         variables.push(Variable::text(wire::smartmap::SCRATCH_VARIABLE, job.scratch.as_os_str().as_bytes()));
-        // Omni-Path's library refuses to start without a key that the job's ranks share.
-        let key = format!("{:016x}-{:016x}", crate::random(), crate::random());
+        // Omni-Path's library refuses to start without a key that the job's ranks share. It does not keep that secret.
+        let half = |half: u8| BuildHasherDefault::<DefaultHasher>::new().hash_one((job.secret, half));
+        let key = format!("{:016x}-{:016x}", half(0), half(1));
         variables.push(Variable::text("OMPI_MCA_orte_precondition_transports", key));
     }
     variables
@@ -180,6 +197,7 @@ mod tests {
         let map = vec![Run { first: Nid(0), nodes, ranks_a_node: 2, program: 0 }].try_into().unwrap();
         Job {
             name: "job".into(),
+            secret: 1,
             map,
             scratch: "/scratch".into(),
             system,
@@ -192,9 +210,10 @@ mod tests {
     #[test]
     fn no_name_comes_twice() {
         for (system, nodes) in [(System::Qk, 1), (System::Qk, 2), (System::Linux, 1), (System::Linux, 2)] {
-            for asks_for_portals in [false, true] {
+            let hosts = Reach::Hosts { interface: Some("eth0".into()) };
+            for (asks_for_portals, reach) in [(false, &Reach::OneHost), (true, &Reach::OneHost), (true, &hosts)] {
                 let mut names = HashSet::new();
-                for variable in choose(&Job { asks_for_portals, ..job(system, nodes) }, false) {
+                for variable in choose(&Job { asks_for_portals, ..job(system, nodes) }, reach, Devices::default()) {
                     assert!(names.insert(variable.name.to_vec()), "{variable:?}");
                 }
             }
@@ -202,8 +221,20 @@ mod tests {
     }
 
     #[test]
+    fn ranks_on_several_hosts_are_not_kept_to_loopback() {
+        for (system, asks_for_portals) in [(System::Qk, false), (System::Linux, false), (System::Linux, true)] {
+            let (job, reach) = (Job { asks_for_portals, ..job(system, 2) }, Reach::Hosts { interface: None });
+            let variables = choose(&job, &reach, Devices::default());
+            assert!(
+                variables.iter().all(|variable| variable.value != Value::Text(b"lo".to_vec().into())),
+                "{variables:?}"
+            );
+        }
+    }
+
+    #[test]
     fn a_host_with_a_fabric_keeps_its_own_transports() {
-        for variable in choose(&job(System::Linux, 2), true) {
+        for variable in choose(&job(System::Linux, 2), &Reach::OneHost, Devices { fabric: true, gpu: false }) {
             let name = str::from_utf8(&variable.name).unwrap();
             assert!(
                 !["OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_osc", "UCX_NET_DEVICES", "FI_PROVIDER"].contains(&name)

@@ -34,6 +34,7 @@ impl Launch {
         let map = vec![run(5, 2, 0), run(2, 1, 1)].try_into().unwrap();
         let job = Job {
             name: scratch.path().file_name().unwrap().display().to_string(),
+            secret: std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0),
             map,
             scratch: scratch.path().into(),
             system: System::Linux,

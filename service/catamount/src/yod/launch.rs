@@ -64,6 +64,7 @@ pub fn run(options: &Options, plan: &Plan, site: Site) -> Result<u8, Error> {
     scratch.create()?;
     let pmi_job = pmi::Job {
         name: scratch.name.clone(),
+        secret: u64::from_ne_bytes(host::random().cannot("get random numbers")?),
         map: plan.map.clone(),
         scratch: scratch.shared_memory.clone(),
         system: if options.system() == System::Qk { pmi::System::Qk } else { pmi::System::Linux },

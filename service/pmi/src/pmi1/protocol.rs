@@ -1,132 +1,155 @@
 //! The PMI-1 wire protocol, as Flux's RFC 13 describes it: lines of `key=value` words. It does no I/O.
 
-use super::smartmap::Roll;
 use crate::Event;
+use crate::exchange::{Answer, Question};
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 use wire::runtime::{MAX_KEY, MAX_NAME, MAX_VALUE, Step, field as word, map_word};
-use wire::smartmap::Request;
 use wire::{Rank, RankMap};
 
-const OVER_SOCKETS: &str = "this MPI is not using libfabric, so it reaches other nodes through forwarded sockets, \
-                            which is slow; Open MPI, or an MPICH built with ch4:ofi, uses Portals";
-
-/// What a request leads to. The event comes first.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Answer {
-    pub event: Option<Event>,
-    pub replies: Vec<(Rank, String)>,
+/// What a request leads to.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Need {
+    /// This reply, at once.
+    Reply(String),
+    /// A question for yod, and then a reply if the request has one.
+    Ask(Question, Option<Wording>),
+    /// All ranks of this host are in the barrier, and have put this since the last.
+    Barrier(Vec<u8>),
 }
 
-/// The state that a job's ranks share.
+impl Need {
+    /// yod must hear of `event`, and the rank gets no reply.
+    pub fn tell(event: Event) -> Self {
+        Self::Ask(Question::Tell(event), None)
+    }
+
+    fn ask(question: Question, yes: &'static str, no: &'static str) -> Self {
+        Self::Ask(question, Some(Wording { yes, no }))
+    }
+
+    fn confirm(event: Event, reply: &'static str) -> Self {
+        Self::ask(Question::Tell(event), reply, reply)
+    }
+}
+
+/// How to put yod's answer to a rank.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Wording {
+    /// What comes before the answer's own text.
+    yes: &'static str,
+    no: &'static str,
+}
+
+impl Wording {
+    /// The reply.
+    pub fn of(&self, answer: Answer) -> String {
+        answer.map_or(self.no.to_owned(), |text| format!("{}{}", self.yes, String::from_utf8_lossy(&text)))
+    }
+}
+
+/// The state that the ranks of a host share.
 pub struct Protocol {
     /// Differs from every other job's, because MPICH 5 names its shared memory after it.
     name: String,
     map: RankMap,
+    /// How many ranks this host has.
+    clients: usize,
     values: HashMap<String, String>,
-    /// The ports of `MPI_Publish_name`, by service.
-    names: HashMap<String, String>,
+    /// What the other hosts will learn at the next barrier: a line for each put, with a space after the key.
+    puts: String,
     in_barrier: BTreeSet<Rank>,
-    /// Until it has been given.
-    advice: Option<&'static str>,
-    /// Which ranks have `libsmartmap`.
-    pub smartmap: Arc<Roll>,
 }
 
 impl Protocol {
     /// The state before the first request.
-    pub fn new(name: String, map: RankMap) -> Self {
+    pub fn new(name: String, map: RankMap, clients: usize) -> Self {
         let values = HashMap::from([("PMI_process_mapping".to_owned(), process_mapping(&map))]);
-        let smartmap = Arc::new(Roll::new(map.size()));
-        Self {
-            name,
-            map,
-            values,
-            names: HashMap::new(),
-            in_barrier: BTreeSet::new(),
-            advice: Some(OVER_SOCKETS),
-            smartmap,
-        }
+        Self { name, map, clients, values, puts: String::new(), in_barrier: BTreeSet::new() }
     }
 
-    /// Answers one line. The error describes a line that makes no sense, or that asks for what we do not offer.
-    pub fn handle(&mut self, rank: Rank, line: &str) -> Result<Answer, String> {
+    /// Takes in one line. The error describes a line that makes no sense, or that asks for what we do not offer.
+    pub fn handle(&mut self, rank: Rank, line: &str) -> Result<Vec<Need>, String> {
         let nonsense = || format!("{:?}", line.chars().take(60).collect::<String>());
         let field = |name| word(line, name).ok_or_else(nonsense);
         if word(line, "mcmd") == Some("spawn") {
-            return Ok(Answer { event: Some(Event::refused_spawn(rank)), replies: vec![] });
+            return Ok(vec![Need::tell(Event::refused_spawn(rank))]);
         }
-        let mut event = None;
-        let reply = match field("cmd")? {
+        Ok(vec![match field("cmd")? {
             "init" if field("pmi_version")? == "1" => {
-                event = Some(Event::Initialised(rank));
-                "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0".to_owned()
+                Need::confirm(Event::Initialised(rank), "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0")
             }
             "init" => return Err("a request for PMI-2, which is not supported,".to_owned()),
-            "finalize" => {
-                event = Some(Event::Finalised(rank));
-                "cmd=finalize_ack rc=0".to_owned()
-            }
+            "finalize" => Need::confirm(Event::Finalised(rank), "cmd=finalize_ack rc=0"),
             "abort" => {
                 let code = word(line, "exitcode").and_then(|code| code.parse().ok()).unwrap_or(1);
                 // MPICH has printed its message already.
-                return Ok(Answer { event: Some(Event::Aborted { rank, code, text: String::new() }), replies: vec![] });
+                Need::tell(Event::Aborted { rank, code, text: String::new() })
             }
             "barrier_in" => return Ok(self.enter_barrier(rank)),
-            "get_maxes" => format!("cmd=maxes rc=0 kvsname_max={MAX_NAME} keylen_max={MAX_KEY} vallen_max={MAX_VALUE}"),
-            "get_appnum" => format!("cmd=appnum rc=0 appnum={}", self.map.node_of(rank).map_or(0, |node| node.program)),
-            "get_universe_size" => format!("cmd=universe_size rc=0 size={}", self.map.size()),
-            "get_my_kvsname" => format!("cmd=my_kvsname rc=0 kvsname={}", self.name),
+            "get_maxes" => Need::Reply(format!(
+                "cmd=maxes rc=0 kvsname_max={MAX_NAME} keylen_max={MAX_KEY} vallen_max={MAX_VALUE}"
+            )),
+            "get_appnum" => {
+                Need::Reply(format!("cmd=appnum rc=0 appnum={}", self.map.node_of(rank).map_or(0, |node| node.program)))
+            }
+            "get_universe_size" => Need::Reply(format!("cmd=universe_size rc=0 size={}", self.map.size())),
+            "get_my_kvsname" => Need::Reply(format!("cmd=my_kvsname rc=0 kvsname={}", self.name)),
             "put" => {
                 // The value is the rest of the line, and may hold spaces.
                 let (words, value) = line.split_once(" value=").ok_or_else(nonsense)?;
-                self.values.insert(word(words, "key").ok_or_else(nonsense)?.to_owned(), value.to_owned());
-                "cmd=put_result rc=0".to_owned()
+                let key = word(words, "key").ok_or_else(nonsense)?;
+                self.values.insert(key.to_owned(), value.to_owned());
+                self.puts.extend([key, " ", value, "\n"]);
+                Need::Reply("cmd=put_result rc=0".to_owned())
             }
-            "get" => match self.values.get(field("key")?) {
+            "get" => Need::Reply(match self.values.get(field("key")?) {
                 Some(value) => format!("cmd=get_result rc=0 value={value}"),
                 None => "cmd=get_result rc=-1 msg=key_not_found".to_owned(),
-            },
-            "publish_name" if self.names.contains_key(field("service")?) => {
-                "cmd=publish_result rc=1 msg=key_already_present".to_owned()
-            }
-            "publish_name" => {
-                self.names.insert(field("service")?.to_owned(), field("port")?.to_owned());
-                "cmd=publish_result rc=0 info=ok".to_owned()
-            }
-            "unpublish_name" => match self.names.remove(field("service")?) {
-                Some(_) => "cmd=unpublish_result rc=0 info=ok".to_owned(),
-                None => "cmd=unpublish_result rc=1 msg=service_not_found".to_owned(),
-            },
-            "lookup_name" => match self.names.get(field("service")?) {
-                Some(port) => format!("cmd=lookup_result rc=0 info=ok port={port}"),
-                None => "cmd=lookup_result rc=1 msg=service_not_found".to_owned(),
-            },
-            "get_map" => format!("cmd=map rc=0 runs={}", map_word(&self.map)),
-            "step" => {
-                event = Some(Event::Step(rank, field("step")?.parse().map_err(|()| nonsense())?));
-                "cmd=step_result rc=0".to_owned()
-            }
-            "smartmap" => {
-                let request = field("request")?.parse().map_err(|_| nonsense())?;
-                if request == Request::WithoutProvider && self.map.node_count() > 1 {
-                    event = self.advice.take().map(Event::Advice);
-                }
-                let yes = self.smartmap.answer(rank, request);
-                format!("cmd=smartmap_result rc={}", u8::from(!yes))
-            }
+            }),
+            "publish_name" => Need::ask(
+                Question::Publish(field("service")?.to_owned(), field("port")?.to_owned()),
+                "cmd=publish_result rc=0 info=ok",
+                "cmd=publish_result rc=1 msg=key_already_present",
+            ),
+            "unpublish_name" => Need::ask(
+                Question::Unpublish(field("service")?.to_owned()),
+                "cmd=unpublish_result rc=0 info=ok",
+                "cmd=unpublish_result rc=1 msg=service_not_found",
+            ),
+            "lookup_name" => Need::ask(
+                Question::Lookup(field("service")?.to_owned()),
+                "cmd=lookup_result rc=0 info=ok port=",
+                "cmd=lookup_result rc=1 msg=service_not_found",
+            ),
+            "get_map" => Need::Reply(format!("cmd=map rc=0 runs={}", map_word(&self.map))),
+            "step" => Need::confirm(
+                Event::Step(rank, field("step")?.parse().map_err(|()| nonsense())?),
+                "cmd=step_result rc=0",
+            ),
+            "smartmap" => Need::ask(
+                Question::Smartmap(rank, field("request")?.parse().map_err(|_| nonsense())?),
+                "cmd=smartmap_result rc=0",
+                "cmd=smartmap_result rc=1",
+            ),
             _ => return Err(nonsense()),
-        };
-        Ok(Answer { event, replies: vec![(rank, reply)] })
+        }])
     }
 
-    fn enter_barrier(&mut self, rank: Rank) -> Answer {
-        let event = self.in_barrier.insert(rank).then_some(Event::Step(rank, Step::Barrier));
-        if self.in_barrier.len() < self.map.size() as usize {
-            return Answer { event, replies: vec![] };
+    fn enter_barrier(&mut self, rank: Rank) -> Vec<Need> {
+        if !self.in_barrier.insert(rank) {
+            return Vec::new();
         }
-        let ranks = std::mem::take(&mut self.in_barrier).into_iter();
-        Answer { event, replies: ranks.map(|rank| (rank, "cmd=barrier_out rc=0".to_owned())).collect() }
+        let all_here = (self.in_barrier.len() == self.clients).then(|| std::mem::take(&mut self.puts).into_bytes());
+        [Need::tell(Event::Step(rank, Step::Barrier))].into_iter().chain(all_here.map(Need::Barrier)).collect()
+    }
+
+    /// Stores what all hosts brought to the barrier, and returns the reply for each rank.
+    pub fn leave_barrier(&mut self, puts: &[u8]) -> &'static str {
+        let puts = String::from_utf8_lossy(puts);
+        let pairs = puts.split('\n').filter_map(|put| put.split_once(' '));
+        self.values.extend(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        self.in_barrier.clear();
+        "cmd=barrier_out rc=0"
     }
 }
 
@@ -150,12 +173,11 @@ mod tests {
     /// Five ranks on nodes 7, 3 and 0; the last runs a second program.
     fn protocol() -> Protocol {
         let run = |first, ranks_a_node, program| Run { first: Nid(first), nodes: 1, ranks_a_node, program };
-        Protocol::new("catamount".into(), vec![run(7, 2, 0), run(3, 2, 0), run(0, 1, 1)].try_into().unwrap())
+        Protocol::new("catamount".into(), vec![run(7, 2, 0), run(3, 2, 0), run(0, 1, 1)].try_into().unwrap(), 5)
     }
 
     fn ask(protocol: &mut Protocol, rank: u32, line: &str) -> String {
-        let [(to, reply)] = protocol.handle(Rank(rank), line).unwrap().replies.try_into().unwrap();
-        assert_eq!(to, Rank(rank));
+        let Ok([Need::Reply(reply)]) = <[_; 1]>::try_from(protocol.handle(Rank(rank), line).unwrap()) else { panic!() };
         reply
     }
 
@@ -184,10 +206,24 @@ mod tests {
     fn a_barrier_waits_for_every_rank_each_time() {
         let mut protocol = protocol();
         for _ in 0..2 {
-            let released =
-                [0, 0, 1, 2, 3, 4].map(|rank| protocol.handle(Rank(rank), "cmd=barrier_in").unwrap().replies.len());
-            assert_eq!(released, [0, 0, 0, 0, 0, 5]);
+            let needs = [0, 0, 1, 2, 3, 4].map(|rank| protocol.handle(Rank(rank), "cmd=barrier_in").unwrap());
+            assert_eq!(needs.each_ref().map(Vec::len), [1, 0, 1, 1, 1, 2]);
+            assert_eq!(needs[5], [Need::tell(Event::Step(Rank(4), Step::Barrier)), Need::Barrier(vec![])]);
+            protocol.leave_barrier(&[]);
         }
+    }
+
+    #[test]
+    fn a_barrier_carries_each_put_to_the_other_hosts_once() {
+        let [mut here, mut there] = [(); 2].map(|()| Protocol { clients: 1, ..protocol() });
+        ask(&mut here, 4, "cmd=put kvsname=catamount key=k value=a b");
+        ask(&mut here, 4, "cmd=put kvsname=catamount key=empty value=");
+        let Some(Need::Barrier(puts)) = here.handle(Rank(4), "cmd=barrier_in").unwrap().pop() else { panic!() };
+        here.leave_barrier(&puts);
+        there.leave_barrier(&puts);
+        assert_eq!(ask(&mut there, 0, "cmd=get kvsname=catamount key=k"), "cmd=get_result rc=0 value=a b");
+        assert_eq!(ask(&mut there, 0, "cmd=get kvsname=catamount key=empty"), "cmd=get_result rc=0 value=");
+        assert_eq!(here.handle(Rank(4), "cmd=barrier_in").unwrap().pop(), Some(Need::Barrier(vec![])));
     }
 
     #[test]

@@ -8,6 +8,13 @@ pub type Status = c_int;
 pub const SUCCESS: Status = 0;
 /// The operation is complete, and its callback will not be called.
 pub const OPERATION_SUCCEEDED: Status = -157;
+/// `PMIX_ERR_NOT_FOUND`.
+pub const NOT_FOUND: Status = -46;
+/// `PMIX_ERR_NOT_SUPPORTED`.
+pub const NOT_SUPPORTED: Status = -47;
+
+/// `PMIX_RANK_WILDCARD`.
+pub const EVERY_RANK: u32 = u32::MAX - 1;
 
 const BOOL: u16 = 1;
 const STRING: u16 = 3;
@@ -19,6 +26,13 @@ const PROC_RANK: u16 = 40;
 
 /// `pmix_op_cbfunc_t`.
 pub type Done = Option<unsafe extern "C" fn(Status, *mut c_void)>;
+
+/// `pmix_modex_cbfunc_t`: data, the callback's argument, and how to release the data.
+pub type Modex =
+    unsafe extern "C" fn(Status, *const u8, usize, *mut c_void, unsafe extern "C" fn(*mut c_void), *mut c_void);
+
+/// `pmix_dmodex_response_fn_t`.
+pub type Supplied = unsafe extern "C" fn(Status, *const u8, usize, *mut c_void);
 
 /// `pmix_proc_t`.
 #[repr(C)]
@@ -46,8 +60,13 @@ pub struct Module {
     pub finalized: unsafe extern "C" fn(&Proc, *mut c_void, Done, *mut c_void) -> Status,
     pub abort:
         unsafe extern "C" fn(&Proc, *mut c_void, c_int, *const c_char, *mut Proc, usize, Done, *mut c_void) -> Status,
-    /// Fences and requests for another server's data, which one server never needs, and the name service.
-    pub unneeded: [usize; 5],
+    /// `fence_nb`. The arguments are the members, directives, this host's data, and the callback.
+    pub fence:
+        unsafe extern "C" fn(*const Proc, usize, *const Info, usize, *const u8, usize, Modex, *mut c_void) -> Status,
+    /// `direct_modex`.
+    pub fetch: unsafe extern "C" fn(&Proc, *const Info, usize, Modex, *mut c_void) -> Status,
+    /// The name service, which we do not serve.
+    pub names: [usize; 3],
     /// The arguments after the caller describe the new job.
     pub spawn: extern "C" fn(&Proc, *const Info, usize, *const c_void, usize, *const c_void, *mut c_void) -> Status,
     /// From `connect` to `tool_connected`, which we do not serve.

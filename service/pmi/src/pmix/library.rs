@@ -3,7 +3,7 @@
 //! It is never stopped: it cannot be started a second time, stopping takes longer than starting, and it holds nothing
 //! that the end of the process does not release.
 
-use super::abi::{Done, Info, Infos, Module, OPERATION_SUCCEEDED, Proc, SUCCESS, Status};
+use super::abi::{Done, Info, Infos, Module, OPERATION_SUCCEEDED, Proc, SUCCESS, Status, Supplied};
 use std::ffi::{CStr, CString, OsString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
@@ -32,6 +32,7 @@ pub struct Library {
     pub register_client:
         unsafe extern "C" fn(&Proc, libc::uid_t, libc::gid_t, *mut c_void, Done, *mut c_void) -> Status,
     pub setup_fork: unsafe extern "C" fn(&Proc, &mut *mut *mut c_char) -> Status,
+    pub request_data: unsafe extern "C" fn(&Proc, Supplied, *mut c_void) -> Status,
     error_string: unsafe extern "C" fn(Status) -> *const c_char,
 }
 
@@ -62,7 +63,7 @@ impl Library {
             .flag("pmix.srvr.remote", false)
             .flag("pmix.tcp.disipv6", true);
         // SAFETY: the module is static, and the settings outlive the call, which copies them.
-        let status = with_settings(|| unsafe { init(&super::namespace::MODULE, settings.as_ptr(), settings.len()) });
+        let status = with_settings(|| unsafe { init(&super::upcalls::MODULE, settings.as_ptr(), settings.len()) });
         library.check("PMIx_server_init", status)?;
         Ok(library)
     }
@@ -77,6 +78,7 @@ impl Library {
                 register_namespace: *file.get(c"PMIx_server_register_nspace")?,
                 register_client: *file.get(c"PMIx_server_register_client")?,
                 setup_fork: *file.get(c"PMIx_server_setup_fork")?,
+                request_data: *file.get(c"PMIx_server_dmodex_request")?,
                 error_string: *file.get(c"PMIx_Error_string")?,
             };
             Ok((library, *file.get(c"PMIx_server_init")?))

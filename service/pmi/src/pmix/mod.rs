@@ -1,14 +1,19 @@
-//! The PMIx server. One libpmix serves the ranks of every node as if they were its own host's, so it needs no exchange
-//! with other servers. Where there is no libpmix, a stand-in turns the first attempt to connect into a clear failure.
+//! The PMIx server of one host. One libpmix serves the ranks of every node on it, and leaves what concerns other hosts
+//! to the exchange. Where there is no libpmix, a stand-in turns the first attempt to connect into a clear failure.
 
 mod abi;
 mod library;
 mod namespace;
+mod upcalls;
 
-use crate::{Event, Handler, Job};
+pub use namespace::Store;
+
+use crate::service::Mailbox;
+use crate::{Event, Job};
 use namespace::Namespace;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::thread::{self, JoinHandle};
 use wire::job::{Value, Variable};
@@ -18,23 +23,23 @@ pub fn check() -> Result<(), String> {
     library::get().map(drop)
 }
 
-/// The server of one job.
+/// The server of one job on this host.
 pub struct Server {
     environment: Vec<Variable>,
-    _service: Box<dyn Send + Sync>,
+    service: Result<Namespace, StandIn>,
 }
 
 impl Server {
-    /// Registers `job` with libpmix, or starts the stand-in.
-    pub fn start(job: &Job, on_event: Handler) -> io::Result<Self> {
+    /// Registers `ranks` of `job` with libpmix, or starts the stand-in.
+    pub fn start(job: &Job, ranks: Range<u32>, mailbox: Mailbox) -> io::Result<Self> {
         // Over TCP libpmix believes the user id that a client claims, so only this name keeps other users out.
-        let name = format!("catamount-{:016x}", crate::random());
-        let registered = library::get().and_then(|library| Namespace::register(library, &name, job, on_event.clone()));
-        let (mut environment, service): (_, Box<dyn Send + Sync>) = match registered {
-            Ok(namespace) => (namespace.environment().to_vec(), Box::new(namespace)),
+        let name = format!("catamount-{:016x}", job.secret);
+        let register = |library| Namespace::register(library, &name, &job.map, ranks, mailbox.clone());
+        let (mut environment, service) = match library::get().and_then(register) {
+            Ok(namespace) => (namespace.environment().to_vec(), Ok(namespace)),
             Err(cause) => {
-                let stand_in = StandIn::start(cause, on_event)?;
-                (stand_in.environment()?, Box::new(stand_in))
+                let stand_in = StandIn::start(cause, mailbox)?;
+                (stand_in.environment()?, Err(stand_in))
             }
         };
         let scratch = job.scratch.as_os_str().as_bytes();
@@ -48,12 +53,17 @@ impl Server {
         environment.retain(|theirs| ours.iter().all(|variable| variable.name != theirs.name));
         environment.extend(ours);
         environment.extend(library::COMPONENTS.map(|(name, value)| Variable::text(name, value)));
-        Ok(Self { environment, _service: service })
+        Ok(Self { environment, service })
     }
 
     /// The variables that lead a PMIx client here.
     pub fn environment(&self) -> Vec<Variable> {
         self.environment.clone()
+    }
+
+    /// What the clients have committed, unless this is the stand-in.
+    pub fn store(&self) -> Option<Store> {
+        self.service.as_ref().ok().map(|namespace| namespace.store.clone())
     }
 }
 
@@ -64,14 +74,14 @@ struct StandIn {
 }
 
 impl StandIn {
-    fn start(cause: String, on_event: Handler) -> io::Result<Self> {
+    fn start(cause: String, mailbox: Mailbox) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let accepting = listener.try_clone()?;
         let thread = thread::Builder::new().name("pmix".into()).spawn(move || {
             let mut waiting = Vec::new();
             while let Ok((client, _)) = accepting.accept() {
                 if waiting.is_empty() {
-                    on_event(Event::Failed(format!(
+                    mailbox.tell(Event::Failed(format!(
                         "this program's MPI starts through PMIx, but {cause}; install libpmix (Debian: libpmix2), \
                          or set YOD_LIBPMIX to the libpmix.so.2 that came with the MPI"
                     )));

@@ -1,46 +1,66 @@
-//! A job as libpmix knows it, and the calls that libpmix makes about its ranks.
+//! A job as libpmix knows it.
 
-use super::abi::{Done, Info, Infos, Module, OPERATION_SUCCEEDED, Proc, SUCCESS, Status};
+use super::abi::{Infos, Proc, SUCCESS};
 use super::library::Library;
-use crate::{Event, Handler, Job};
-use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{ptr, thread};
+use super::upcalls::{self, mailboxes};
+use crate::service::{Mailbox, Sequel};
+use std::ffi::{CStr, c_char, c_int};
+use std::ops::Range;
+use std::ptr;
 use wire::job::Variable;
 use wire::{NodeRanks, Rank, RankMap};
 
 /// PMIx counts a node's ranks in 16 bits.
 const MAX_LOCAL_RANKS: u32 = u16::MAX as u32;
 
-/// Each job's handler, by the name of its namespace.
-static HANDLERS: Mutex<BTreeMap<Vec<u8>, Handler>> = Mutex::new(BTreeMap::new());
-
-fn handlers() -> MutexGuard<'static, BTreeMap<Vec<u8>, Handler>> {
-    HANDLERS.lock().unwrap_or_else(PoisonError::into_inner)
+/// What this host's ranks have committed.
+#[derive(Clone)]
+pub struct Store {
+    library: &'static Library,
+    name: String,
 }
 
-/// A job whose ranks may connect.
+impl Store {
+    /// Gives `sequel` what other hosts may see of `rank`'s data, as soon as the rank has committed it.
+    pub fn find(&self, rank: Rank, sequel: Sequel) {
+        let (supplied, argument) = upcalls::when_supplied(sequel);
+        // SAFETY: libpmix copies the name, and calls back exactly if it accepts the request.
+        unsafe {
+            let status = (self.library.request_data)(&Proc::new(&self.name, rank.0), supplied, argument);
+            if status != SUCCESS {
+                supplied(status, ptr::null(), 0, argument);
+            }
+        }
+    }
+}
+
+/// A job whose ranks on this host may connect.
 pub struct Namespace {
-    name: String,
+    pub store: Store,
     environment: Vec<Variable>,
 }
 
 impl Namespace {
-    /// Tells libpmix about the job and each of its ranks.
-    pub fn register(library: &Library, name: &str, job: &Job, on_event: Handler) -> Result<Self, String> {
-        if job.map.runs().iter().any(|run| run.ranks_a_node > MAX_LOCAL_RANKS) {
+    /// Tells libpmix about the job, and that `ranks` are its clients.
+    pub fn register(
+        library: &'static Library,
+        name: &str,
+        map: &RankMap,
+        ranks: Range<u32>,
+        mailbox: Mailbox,
+    ) -> Result<Self, String> {
+        if map.runs().iter().any(|run| run.ranks_a_node > MAX_LOCAL_RANKS) {
             return Err(format!("PMIx allows at most {MAX_LOCAL_RANKS} ranks a node"));
         }
-        let (first, facts, size) = (Proc::new(name, 0), describe(name, &job.map), job.map.size());
+        let (first, facts, clients) = (Proc::new(name, ranks.start), describe(name, map), ranks.len() as c_int);
         // SAFETY: without a callback the call is complete when it returns, and it copies the facts.
         let status = unsafe {
             let name = first.namespace.as_ptr();
-            (library.register_namespace)(name, size as c_int, facts.as_ptr(), facts.len(), None, ptr::null_mut())
+            (library.register_namespace)(name, clients, facts.as_ptr(), facts.len(), None, ptr::null_mut())
         };
         library.check("PMIx_server_register_nspace", status)?;
         let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-        for rank in 0..size {
+        for rank in ranks {
             let client = Proc::new(name, rank);
             // SAFETY: as above.
             let status =
@@ -48,11 +68,11 @@ impl Namespace {
             library.check("PMIx_server_register_client", status)?;
         }
         let environment = client_environment(library, &first)?;
-        handlers().insert(name.into(), on_event);
-        Ok(Self { name: name.to_owned(), environment })
+        mailboxes().insert(name.into(), mailbox);
+        Ok(Self { store: Store { library, name: name.to_owned() }, environment })
     }
 
-    /// What libpmix wants in rank 0's environment. Only `PMIX_RANK` differs for the others.
+    /// What libpmix wants in its first client's environment. Only `PMIX_RANK` differs for the others.
     pub fn environment(&self) -> &[Variable] {
         &self.environment
     }
@@ -60,7 +80,7 @@ impl Namespace {
 
 impl Drop for Namespace {
     fn drop(&mut self) {
-        handlers().remove(self.name.as_bytes());
+        mailboxes().remove(self.store.name.as_bytes());
     }
 }
 
@@ -111,85 +131,4 @@ fn client_environment(library: &Library, client: &Proc) -> Result<Vec<Variable>,
     // It adds defaults for Open MPI too, which assume that every rank is on the server's host.
     variables.retain(|variable| variable.name.starts_with(b"PMIX_") && !variable.name.starts_with(b"PMIX_MCA_"));
     Ok(variables)
-}
-
-/// What libpmix calls, on its own thread.
-pub static MODULE: Module =
-    Module { connected, finalized, abort, unneeded: [0; 5], spawn, unserved: [0; 8], log, later: [0; 46] };
-
-extern "C" fn connected(client: &Proc, _: *mut c_void, _: Done, _: *mut c_void) -> Status {
-    report(client, Event::Initialised(Rank(client.rank)));
-    OPERATION_SUCCEEDED
-}
-
-extern "C" fn finalized(client: &Proc, _: *mut c_void, _: Done, _: *mut c_void) -> Status {
-    report(client, Event::Finalised(Rank(client.rank)));
-    OPERATION_SUCCEEDED
-}
-
-/// Whichever ranks the caller names, the whole job ends.
-unsafe extern "C" fn abort(
-    client: &Proc,
-    _: *mut c_void,
-    code: c_int,
-    text: *const c_char,
-    _: *mut Proc,
-    _: usize,
-    done: Done,
-    argument: *mut c_void,
-) -> Status {
-    // SAFETY: libpmix passes a string or null.
-    let text = if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } }.to_string_lossy();
-    // Open MPI 4's way of saying nothing.
-    let text = if text == "N/A" { String::new() } else { text.trim().to_owned() };
-    report(client, Event::Aborted { rank: Rank(client.rank), code, text });
-    if let Some(done) = done {
-        // SAFETY: this is libpmix's callback, with its argument, called once.
-        unsafe { done(SUCCESS, argument) };
-    }
-    SUCCESS
-}
-
-/// It never answers: the rank waits until the job has been ended, and so adds no vaguer message of its own.
-extern "C" fn spawn(
-    client: &Proc,
-    _: *const Info,
-    _: usize,
-    _: *const c_void,
-    _: usize,
-    _: *const c_void,
-    _: *mut c_void,
-) -> Status {
-    report(client, Event::refused_spawn(Rank(client.rank)));
-    SUCCESS
-}
-
-/// Open MPI 5 leaves all its warnings and errors to its launcher to print.
-unsafe extern "C" fn log(
-    client: &Proc,
-    items: *const Info,
-    count: usize,
-    _: *const Info,
-    _: usize,
-    done: Done,
-    argument: *mut c_void,
-) {
-    // SAFETY: libpmix passes that many items.
-    for text in (0..count).filter_map(|index| unsafe { (*items.add(index)).text(c"pmix.log.stderr") }) {
-        report(client, Event::Complained(text.to_string_lossy().into_owned()));
-    }
-    if let Some(done) = done {
-        let argument = argument.expose_provenance();
-        // SAFETY: this is libpmix's callback, with its argument, called once. It takes a lock that our caller holds.
-        let finish = move || unsafe { done(SUCCESS, ptr::with_exposed_provenance_mut(argument)) };
-        // Without a thread, the rank never hears that its text was printed, and does not wait to.
-        let _ = thread::Builder::new().spawn(finish);
-    }
-}
-
-fn report(client: &Proc, event: Event) {
-    let handler = handlers().get(client.namespace()).cloned();
-    if let Some(handler) = handler {
-        handler(event);
-    }
 }

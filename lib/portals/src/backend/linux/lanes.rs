@@ -34,6 +34,9 @@ impl Lanes {
 
     /// The socket for the next datagram to `peer`, if that has earned one and the host has allowed it.
     pub fn to(&mut self, peer: Rank, addresses: &Addresses) -> Option<BorrowedFd<'_>> {
+        if !addresses.allows_any_port() {
+            return None;
+        }
         let lane = &mut self.lanes[peer.0 as usize % LANES];
         if lane.peer == Some(peer) {
             lane.misses = lane.misses.saturating_sub(1);
