@@ -14,6 +14,7 @@ mod forwarded;
 mod installed;
 mod kernel;
 mod languages;
+mod layout;
 mod linux_abi;
 mod linux_nodes;
 mod load_files;

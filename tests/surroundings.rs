@@ -59,6 +59,12 @@ fn variables_left_by_other_software_do_no_harm() {
 }
 
 #[test]
+fn a_limit_on_files_that_leaves_no_room_for_the_kernel_is_explained() {
+    let job = Yod::new("/bin/true").under("sh", &["-c", r#"ulimit -f 100 && exec "$@""#, "sh"]).run();
+    job.assert_failure(125, &["File too large"]);
+}
+
+#[test]
 fn the_user_may_choose_the_temporary_directory() {
     let job = Yod::new("-setenv TMPDIR=. sh -c").arg("echo kept > $TMPDIR/result").run();
     assert_eq!(fs::read(job.assert_success().path("result")).unwrap(), b"kept\n");

@@ -1,18 +1,10 @@
 // What the measurements of TCP, Portals and files share, so that they move and time the same things.
 #pragma once
 
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
+#include "../../tests/programs/check.h"
 
-#define CHECK(condition)                                                                    \
-    do {                                                                                    \
-        if (!(condition)) {                                                                 \
-            fprintf(stderr, "%s:%d: not %s (errno: %m)\n", __FILE__, __LINE__, #condition); \
-            exit(1);                                                                        \
-        }                                                                                   \
-    } while (0)
+#include <stdint.h>
+#include <time.h>
 
 // Each measurement is made twice, and the first only warms up.
 enum { BLOCK = 1 << 20, BLOCKS = 128, ROUND_TRIPS = 2000, PASSES = 2 };

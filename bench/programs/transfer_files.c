@@ -1,7 +1,5 @@
 // The rates of writing a file in blocks of 1 MiB, at first and again, and of reading it in such blocks and in pages.
 #include "transfer.h"
-#include <fcntl.h>
-#include <unistd.h>
 
 enum { PAGE = 4096 };
 

@@ -3,7 +3,6 @@
 #include "transfer.h"
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
-#include <unistd.h>
 
 static int peer, leads;
 

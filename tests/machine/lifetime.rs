@@ -121,5 +121,5 @@ fn the_doctor_finds_what_the_tests_need_and_misses_it_on_an_empty_path() {
     assert_eq!(["QEMU", "MPI", "PMIx"].map(|what| state(&findings, what)), ["ok"; 3], "{findings}");
     let bare = machine.command("env").args(["PATH=", env!("CARGO_BIN_EXE_cnw"), "doctor"]).output().unwrap();
     let findings = String::from_utf8(bare.stdout).unwrap();
-    assert_eq!(["QEMU", "MPI"].map(|what| state(&findings, what)), ["lacking"; 2], "{findings}");
+    assert_eq!(["QEMU", "MPI", "oshcc", "Slurm"].map(|what| state(&findings, what)), ["lacking"; 4], "{findings}");
 }

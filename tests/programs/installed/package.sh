@@ -14,4 +14,4 @@ bash -euo pipefail "$(dirname "$0")/as_user.sh" '
     oshcc.catamount ring.c -o ring && oshrun.catamount -np 2 ./ring
     cc ring.c -o ring $(pkg-config --cflags --libs shmem) && yod -os linux -sz 2 ./ring
     oshfort.catamount -show | grep "^gfortran .*-I/usr/lib/catamount/include"
-    cnw doctor'
+    cnw doctor | grep "^oshcc *ok"'

@@ -31,6 +31,8 @@ pub fn examine(path: &Path) -> String {
         ("Large pages", large_pages()),
         ("MPI", mpi()),
         ("PMIx", pmix()),
+        ("oshcc", oshcc()),
+        ("Slurm", slurm()),
         ("Libraries", image::unpack_libraries().map(|directory| format!("in {}", directory.display())).map_err(plain)),
         ("Machine", standing_machine(path)),
     ];
@@ -79,12 +81,30 @@ fn large_pages() -> Finding {
 }
 
 fn mpi() -> Finding {
-    let find = |name: &&str| host::on_path(Path::new(name)).into_iter().find(|path| host::is_executable(path));
-    let found: Vec<PathBuf> = MPI_COMPILERS.iter().filter_map(find).collect();
+    let found: Vec<PathBuf> = MPI_COMPILERS.into_iter().filter_map(find).collect();
     if found.is_empty() {
         return Err("no mpicc is on PATH; install an MPI (Debian: libopenmpi-dev or libmpich-dev)".into());
     }
     Ok(Vec::from_iter(found.iter().map(|path| path.display().to_string())).join(", "))
+}
+
+/// Open MPI has a command of that name too.
+fn oshcc() -> Finding {
+    let ours = std::env::current_exe().map_err(plain)?.with_file_name("oshcc");
+    let is_ours = |path: &PathBuf| path.canonicalize().is_ok_and(|path| path == ours);
+    match ["oshcc", "oshcc.catamount"].into_iter().filter_map(find).find(is_ours) {
+        Some(path) => Ok(format!("ours is {}", path.display())),
+        None => Err(format!("the first on PATH is not {}; put its directory first", ours.display())),
+    }
+}
+
+fn slurm() -> Finding {
+    let srun = find("srun").ok_or("no srun is on PATH, so jobs stay on this host (Debian: slurm-client)")?;
+    Ok(format!("in an allocation, jobs reach other hosts through {}", srun.display()))
+}
+
+fn find(program: &str) -> Option<PathBuf> {
+    host::on_path(Path::new(program)).into_iter().find(|path| host::is_executable(path))
 }
 
 fn pmix() -> Finding {

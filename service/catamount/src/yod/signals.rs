@@ -19,7 +19,7 @@ pub fn name(signal: u8) -> String {
 /// Blocks the signals that yod passes on, and `SIGTSTP`, and calls `on_signal` for each that comes.
 ///
 /// Threads inherit the block, so call this before there are any. `SIGTTIN` is blocked too, so that reading the
-/// terminal from the background fails rather than stopping the job.
+/// terminal from the background fails rather than stopping the job, and `SIGXFSZ`, so that a write past `ulimit -f` does.
 pub fn listen(on_signal: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
     use Signal::*;
     let mut wanted = SIGHUP | SIGINT | SIGQUIT | SIGTERM | SIGUSR1 | SIGUSR2 | SIGTSTP;
@@ -33,7 +33,7 @@ pub fn listen(on_signal: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
             _ => _ = signal(SIGHUP, SigHandler::SigDfl)?,
         }
     }
-    let blocked: SigSet = wanted | SIGTTIN;
+    let blocked: SigSet = wanted | SIGTTIN | SIGXFSZ;
     blocked.thread_block()?;
     let wait = move || {
         while let Ok(signal) = wanted.wait() {
