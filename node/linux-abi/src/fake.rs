@@ -44,6 +44,7 @@ pub fn task() -> (Task, Arc<Kernel>) {
         debugging: Default::default(),
         iod: Nid::SERVICE,
         own_iod: false,
+        oversight: Default::default(),
         unix_time: 0,
     };
     let memory = vec![Extent { start: Phys(0), len: SHARE }];

@@ -26,12 +26,13 @@ pub use heritage::Heritage;
 
 use handover::Settings;
 use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM, SIGTSTP};
-use pct::{Event, Kernel, Pct};
+use pct::{Event, Kernel, Pct, Peers};
 use ranks::Ranks;
 use rustix::process::{self, Signal};
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 use std::{io, iter, thread};
 use tenant::{Door, Tenant};
 use wire::control::{Message, NodeInfo};
@@ -47,8 +48,12 @@ enum Input {
 
 /// The network, as the PCT uses it.
 pub trait Network {
-    /// As [`Kernel::send`].
+    /// As [`Peers::send`].
     fn send(&self, to: Nid, message: &Message);
+    /// As [`Kernel::hears`].
+    fn hears(&self, nid: Nid) -> Option<bool>;
+    /// As [`Peers::forget`].
+    fn forget(&self, nid: Nid);
     /// As [`Kernel::forget_peers`].
     fn forget_peers(&self);
 }
@@ -96,9 +101,16 @@ pub fn serve<N: Network>(handover: OwnedFd, connect: impl FnOnce(&Settings, Inbo
 
     let info = NodeInfo { cores: settings.cores, free_bytes: settings.memory };
     network.send(Nid::SERVICE, &Message::Ready(info));
-    let (mut pct, mut linux) = (Pct::new(settings.nid), Linux { nid: settings.nid, info, ranks, network });
+    let (mut pct, mut linux) =
+        (Pct::new(settings.nid), Linux { nid: settings.nid, info, ranks, network, started: Instant::now() });
     let mut door = Door::default();
-    for input in inputs {
+    while !pct.is_orphaned() {
+        let wait = pct.deadline().map_or(Duration::MAX, |deadline| deadline.saturating_sub(linux.now()));
+        let input = match inputs.recv_timeout(wait) {
+            Ok(input) => input,
+            Err(RecvTimeoutError::Timeout) => Input::Event(Box::new(Event::Tick)),
+            Err(RecvTimeoutError::Disconnected) => break,
+        };
         match input {
             Input::Event(event) if matches!(*event, Event::Lost(Nid::SERVICE)) => break,
             Input::Event(event) => door.screen(*event).into_iter().for_each(|event| pct.handle(event, &mut linux)),
@@ -147,11 +159,26 @@ struct Linux<N> {
     info: NodeInfo,
     ranks: Ranks,
     network: N,
+    started: Instant,
+}
+
+impl<N: Network> Peers for Linux<N> {
+    fn send(&mut self, to: Nid, message: &Message) {
+        self.network.send(to, message);
+    }
+
+    fn forget(&mut self, nid: Nid) {
+        self.network.forget(nid);
+    }
 }
 
 impl<N: Network> Kernel for Linux<N> {
-    fn send(&mut self, to: Nid, message: &Message) {
-        self.network.send(to, message);
+    fn now(&mut self) -> Duration {
+        self.started.elapsed()
+    }
+
+    fn hears(&mut self, nid: Nid) -> Option<bool> {
+        self.network.hears(nid)
     }
 
     fn start(&mut self, job: &Job, ranks: NodeRanks) -> Result<(), String> {

@@ -6,7 +6,8 @@ extern crate alloc;
 
 use alloc::string::{String, ToString};
 use alloc::{borrow::Cow, vec, vec::Vec};
-use pct::{Event, Kernel, Pct};
+use core::time::Duration;
+use pct::{Event, Kernel, Pct, Peers};
 use qk_abi::pct::{Inventory, MAX_CALL, Notice, Request, Scrubbing};
 use wire::control::{Message, NodeInfo};
 use wire::ending::NodeReport;
@@ -32,7 +33,8 @@ pub unsafe extern "C" fn main(heap: *mut u8, len: usize) -> ! {
     qk.send(Nid::SERVICE, &Message::Ready(info));
     loop {
         while pct.is_between_jobs() && qk.scrub() == Scrubbing::Unfinished {}
-        let event = match qk.calls.ask(&Request::Wait) {
+        let deadline = pct.deadline().map(|deadline| deadline.as_nanos() as u64);
+        let event = match qk.calls.ask(&Request::Wait(deadline)) {
             Notice::Message { from, bytes } => match wire::decode(bytes) {
                 Ok(message) => Event::Message { from, message },
                 // The answer's first byte tells the sender which version this node speaks.
@@ -43,6 +45,7 @@ pub unsafe extern "C" fn main(heap: *mut u8, len: usize) -> ! {
             },
             Notice::RankEnded(end) => Event::RankEnded(end),
             Notice::Lost(nid) => Event::Lost(nid),
+            Notice::Tick => Event::Tick,
         };
         pct.handle(event, &mut qk);
     }
@@ -61,9 +64,23 @@ impl Qk {
     }
 }
 
-impl Kernel for Qk {
+impl Peers for Qk {
     fn send(&mut self, to: Nid, message: &Message) {
         self.calls.ask(&Request::Send { to, bytes: &wire::encode(message) })
+    }
+
+    fn forget(&mut self, nid: Nid) {
+        self.calls.ask(&Request::Forget(nid))
+    }
+}
+
+impl Kernel for Qk {
+    fn now(&mut self) -> Duration {
+        Duration::from_nanos(self.calls.ask(&Request::Now))
+    }
+
+    fn hears(&mut self, nid: Nid) -> Option<bool> {
+        self.calls.ask(&Request::Hears(nid))
     }
 
     fn start(&mut self, job: &Job, ranks: NodeRanks) -> Result<(), String> {

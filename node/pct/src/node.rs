@@ -1,17 +1,13 @@
-//! One node's part in a job, from its load to its end.
+//! A node's life, from one job to the next.
 
+use crate::part::Part;
 use crate::tenancy::Tenancy;
-use crate::{Event, Kernel, tree};
-use alloc::{boxed::Box, format, string::String, vec, vec::Vec};
-use wire::control::{Message, NodeInfo};
-use wire::ending::{NodeReport, RankEnd};
+use crate::{Event, Kernel};
+use alloc::{boxed::Box, format, vec};
+use core::time::Duration;
+use wire::control::{Message, Muster, NodeInfo, Settlement};
 use wire::job::Job;
 use wire::{JobId, Nid};
-
-const SIGKILL: u8 = 9;
-
-/// A subtree's reports go up in messages of about this many, so that no node holds more.
-const REPORT_BATCH: usize = 256;
 
 /// A node's PCT.
 #[derive(Debug)]
@@ -20,27 +16,18 @@ pub struct Pct {
     tenancy: Tenancy,
     /// What the node offered when it was last reclaimed.
     info: NodeInfo,
+    /// A muster that has overtaken its job's assignment, and who sent it.
+    early: Option<(Nid, Muster)>,
+    settlement: Option<Box<Settlement>>,
     part: Option<Part>,
-}
-
-/// What the PCT remembers of a job. None of it grows with the job's size.
-#[derive(Debug)]
-struct Part {
-    job: JobId,
-    /// Who sent the job, and so hears of its progress: `None` once that node is lost.
-    parent: Option<Nid>,
-    /// The children whose subtrees have not finished.
-    children: Vec<Nid>,
-    /// How many local ranks have not ended.
-    running: u32,
-    /// Reports that have not gone up yet.
-    reports: Vec<NodeReport>,
+    orphaned: bool,
 }
 
 impl Pct {
     /// The PCT of node `nid`, with no job.
     pub fn new(nid: Nid) -> Self {
-        Self { nid, tenancy: Tenancy::Booted, info: NodeInfo::default(), part: None }
+        let (tenancy, info) = (Tenancy::Booted, NodeInfo::default());
+        Self { nid, tenancy, info, early: None, settlement: None, part: None, orphaned: false }
     }
 
     /// Whether the node, or one under it, still has a part in a job.
@@ -53,46 +40,63 @@ impl Pct {
         self.tenancy != Tenancy::Booted && !self.is_busy()
     }
 
+    /// Whether the node was booted for a job that it has since been cut off from, and has ended its ranks.
+    pub fn is_orphaned(&self) -> bool {
+        self.orphaned && self.tenancy == Tenancy::Booted
+    }
+
+    /// When to give [`Event::Tick`] if nothing else happens, by [`Kernel::now`].
+    pub fn deadline(&self) -> Option<Duration> {
+        self.part.as_ref()?.deadline()
+    }
+
     /// Acts on `event`.
     pub fn handle(&mut self, event: Event, kernel: &mut impl Kernel) {
         match (event, &mut self.part) {
-            (Event::Message { from, message: Message::Load(job) }, _) => self.load(from, job, kernel),
-            (Event::Message { from: Nid::SERVICE, message: Message::Assign { job, launcher } }, None) => {
-                self.assign(job, launcher, kernel);
-            }
-            (Event::Message { from: Nid::SERVICE, message: Message::Release(job) }, _) => self.release(job, kernel),
-            (Event::Message { from, message }, Some(part)) => part.receive(from, message, kernel),
+            (Event::Message { from, message }, _) => self.receive(from, message, kernel),
             (Event::RankEnded(end), Some(part)) => part.rank_ended(end, kernel),
             (Event::Lost(nid), Some(part)) => part.lost(nid, kernel),
-            (_, None) => {}
+            (Event::Tick, _) | (_, None) => {}
         }
-        if let Some(mut part) = self.part.take_if(|part| part.running == 0 && part.children.is_empty()) {
-            part.send_reports(true, kernel);
+        if let Some(part) = self.part.take_if(|part| part.advance(kernel)) {
+            self.orphaned = !part.has_parent();
         }
         if let (Tenancy::Leaving(job), None) = (self.tenancy, &self.part) {
             self.vacate(job, kernel);
         }
     }
 
-    fn assign(&mut self, job: JobId, launcher: Nid, kernel: &mut impl Kernel) {
-        // A node of the last job may have called since this one was reclaimed, and have forgotten it since.
-        kernel.forget_peers();
-        self.tenancy = Tenancy::Assigned(job);
-        kernel.send(launcher, &Message::Ready(self.info));
-        kernel.log(&format!("job {job}"));
-    }
-
-    /// The machine tells each node itself, since the tree may be broken, so nothing is passed up or down.
-    fn release(&mut self, job: JobId, kernel: &mut impl Kernel) {
-        self.tenancy = Tenancy::Leaving(job);
-        if let Some(part) = &mut self.part {
-            (part.parent, part.children) = (None, vec![]);
-            part.signal(SIGKILL, kernel);
+    fn receive(&mut self, from: Nid, message: Message, kernel: &mut impl Kernel) {
+        match (from, message, &mut self.part) {
+            (_, Message::Muster(muster), _) => self.muster(from, *muster, kernel),
+            (_, Message::Load(job), _) => self.load(from, job, kernel),
+            (Nid::SERVICE, Message::Assign { job, launcher }, None) => self.assign(job, launcher, kernel),
+            (Nid::SERVICE, Message::Settle(settlement), _) => {
+                self.settlement = Some(settlement);
+                kernel.send(Nid::SERVICE, &Message::Ready(self.info));
+            }
+            (Nid::SERVICE, Message::Release(job), part) => {
+                self.tenancy = Tenancy::Leaving(job);
+                part.iter_mut().for_each(|part| part.release(kernel));
+            }
+            (_, message, Some(part)) => part.receive(from, message, kernel),
+            (_, _, None) => {}
         }
     }
 
+    fn assign(&mut self, job: JobId, launcher: Option<Nid>, kernel: &mut impl Kernel) {
+        // A node of the last job may have called since this one was reclaimed, and have forgotten it since.
+        kernel.forget_peers();
+        self.tenancy = Tenancy::Assigned(job);
+        launcher.into_iter().for_each(|launcher| kernel.send(launcher, &Message::Ready(self.info)));
+        if let Some((parent, muster)) = self.early.take().filter(|(_, muster)| muster.job == job) {
+            self.muster(parent, muster, kernel);
+        }
+        kernel.log(&format!("job {job}"));
+    }
+
     fn vacate(&mut self, job: JobId, kernel: &mut impl Kernel) {
-        self.tenancy = Tenancy::Vacant;
+        (self.tenancy, self.early, self.settlement) = (Tenancy::Vacant, None, None);
         let answer = match kernel.reclaim() {
             Ok(info) => {
                 if core::mem::replace(&mut self.info, info).cores == 0 {
@@ -106,95 +110,46 @@ impl Pct {
         kernel.send(Nid::SERVICE, &answer);
     }
 
+    fn muster(&mut self, from: Nid, muster: Muster, kernel: &mut impl Kernel) {
+        if !self.tenancy.admits(muster.job) {
+            // A machine's job ids only rise.
+            if self.early.as_ref().is_none_or(|(_, early)| early.job <= muster.job) {
+                self.early = Some((from, muster));
+            }
+        } else if let Some(part) = self.part.as_mut().filter(|part| part.job() == muster.job) {
+            part.adopted_by(from);
+        } else if let Some(part) = self.join(from, muster, kernel) {
+            part.muster(kernel);
+        }
+    }
+
     fn load(&mut self, from: Nid, job: Box<Job>, kernel: &mut impl Kernel) {
         if !self.tenancy.admits(job.id) {
             return;
         }
-        let mut part = Part { job: job.id, parent: Some(from), children: vec![], running: 0, reports: vec![] };
-        let ranks = match (&self.part, job.map.node(self.nid)) {
-            (None, Some(ranks)) => ranks,
-            (other, _) => {
-                let busy = other.as_ref().map(|other| format!("it is running job {}", other.job));
-                part.refuse(self.nid, busy.unwrap_or_else(|| "it has no rank of this job".into()), kernel);
-                return part.send_reports(true, kernel);
-            }
+        let settlement = self.settlement.take();
+        let part = match &mut self.part {
+            Some(part) if part.job() == job.id => Some(part),
+            _ => self.join(from, Muster::of(&job), kernel),
         };
-        // Children first, so that the levels of the tree load at the same time.
-        part.children = tree::children(&job.map, ranks).collect();
-        let load = Message::Load(job);
-        part.send_down(&load, kernel);
-        if let Message::Load(job) = &load {
-            match kernel.start(job, ranks) {
-                Ok(()) => part.running = ranks.count,
-                Err(cause) => part.refuse(self.nid, cause, kernel),
+        if let Some(part) = part {
+            part.load(job, |job| settlement.into_iter().for_each(|settlement| settlement.apply(job)), kernel);
+        }
+    }
+
+    /// Takes a part in a job under `parent`, or tells that why not.
+    fn join(&mut self, parent: Nid, muster: Muster, kernel: &mut impl Kernel) -> Option<&mut Part> {
+        let job = muster.job;
+        let cause = match (&self.part, muster.map.node(self.nid)) {
+            (None, Some(ranks)) => {
+                self.orphaned = false;
+                return Some(self.part.insert(Part::new(parent, muster, ranks, kernel.now())));
             }
-        }
-        self.part = Some(part);
-    }
-}
-
-impl Part {
-    fn receive(&mut self, from: Nid, message: Message, kernel: &mut impl Kernel) {
-        let from_child = self.children.contains(&from);
-        match message {
-            Message::Signal { job, signal } if job == self.job => self.signal(signal, kernel),
-            Message::Ended { job, .. } | Message::Refused { job, .. } if job == self.job && from_child => {
-                self.send_up(&message, kernel);
-            }
-            Message::Finished { job, reports, last } if job == self.job && from_child => {
-                self.reports.extend(reports);
-                self.children.retain(|&child| !(last && child == from));
-                if self.reports.len() >= REPORT_BATCH {
-                    self.send_reports(false, kernel);
-                }
-            }
-            // What is left belongs to a job that has ended.
-            _ => {}
-        }
-    }
-
-    fn rank_ended(&mut self, end: RankEnd, kernel: &mut impl Kernel) {
-        self.send_up(&Message::Ended { job: self.job, end: Box::new(end) }, kernel);
-        self.running -= 1;
-        if self.running == 0 {
-            self.reports.push(kernel.finish());
-        }
-    }
-
-    fn lost(&mut self, nid: Nid, kernel: &mut impl Kernel) {
-        if self.parent == Some(nid) {
-            // Nobody is left to hear the results, or to end the job.
-            self.parent = None;
-            self.signal(SIGKILL, kernel);
-        } else if self.children.contains(&nid) {
-            self.children.retain(|&child| child != nid);
-            self.refuse(nid, "it stopped answering".into(), kernel);
-        }
-    }
-
-    fn signal(&self, signal: u8, kernel: &mut impl Kernel) {
-        self.send_down(&Message::Signal { job: self.job, signal }, kernel);
-        if self.running > 0 {
-            kernel.signal(signal);
-        }
-    }
-
-    fn refuse(&self, nid: Nid, cause: String, kernel: &mut impl Kernel) {
-        self.send_up(&Message::Refused { job: self.job, nid, cause }, kernel);
-    }
-
-    fn send_reports(&mut self, last: bool, kernel: &mut impl Kernel) {
-        let reports = core::mem::take(&mut self.reports);
-        self.send_up(&Message::Finished { job: self.job, reports, last }, kernel);
-    }
-
-    fn send_up(&self, message: &Message, kernel: &mut impl Kernel) {
-        if let Some(parent) = self.parent {
-            kernel.send(parent, message);
-        }
-    }
-
-    fn send_down(&self, message: &Message, kernel: &mut impl Kernel) {
-        self.children.iter().for_each(|&child| kernel.send(child, message));
+            (None, None) => "it has no rank of this job".into(),
+            (Some(other), _) => format!("it is running job {}", other.job()),
+        };
+        kernel.send(parent, &Message::Refused { job, nid: self.nid, cause });
+        kernel.send(parent, &Message::Summary { job, ranks: vec![], reports: vec![], last: true });
+        None
     }
 }

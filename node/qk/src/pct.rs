@@ -120,7 +120,10 @@ fn answer(nid: Nid, context: &mut Context, request: Request) -> Vec<u8> {
         Request::Inventory => {
             wire::encode(&Inventory { nid, cores: cpu::all().len() as u32, memory: memory::node().grantable.clone() })
         }
-        Request::Wait => next_notice(),
+        Request::Wait(deadline) => next_notice(deadline.map(clock::Instant)),
+        Request::Now => wire::encode(&clock::now().0),
+        Request::Hears(peer) => wire::encode(&net::hears(peer)),
+        Request::Forget(peer) => wire::encode(&net::forget(peer)),
         Request::Send { to, bytes } => wire::encode(&net::send_system(to, Channel::Control, bytes.to_vec())),
         Request::Start { job, grants } => {
             reclaim::await_release();
@@ -140,7 +143,7 @@ fn answer(nid: Nid, context: &mut Context, request: Request) -> Vec<u8> {
     }
 }
 
-fn next_notice() -> Vec<u8> {
+fn next_notice(deadline: Option<clock::Instant>) -> Vec<u8> {
     loop {
         let was_full = !has_room();
         let notice = NOTICES.lock().pop_front();
@@ -149,7 +152,8 @@ fn next_notice() -> Vec<u8> {
         }
         match notice {
             Some(notice) => return notice,
-            None => sched::park(None),
+            None if deadline.is_some_and(|deadline| deadline <= clock::now()) => return wire::encode(&Notice::Tick),
+            None => sched::park(deadline),
         }
     }
 }

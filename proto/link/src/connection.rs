@@ -216,6 +216,13 @@ impl Connection {
         self.heard > self.heard_at_probe
     }
 
+    /// Whether the peer has been heard since the last call. If not, it is asked for an answer.
+    pub fn listen(&mut self) -> bool {
+        let heard = self.has_answered();
+        (self.probe, self.heard_at_probe) = (self.probe || !heard, self.heard);
+        heard
+    }
+
     /// Whether asking it to [`part`](Self::part) would soon free its slot.
     pub fn can_part(&self) -> bool {
         self.phase == Phase::Open && self.parting == Parting::No && !self.is_held()

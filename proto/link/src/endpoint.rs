@@ -42,7 +42,7 @@ impl Link {
         assert!(DATAGRAM_SIZES.contains(&config.max_datagram), "a datagram size must be in {DATAGRAM_SIZES:?}");
         assert!(config.reserved < config.peers, "the peer table needs a slot that is not reserved");
         Link {
-            key: Key::new(&config.key, config.checks_data),
+            key: Key::new(config.authenticates.then_some(&config.key), config.checks_data),
             table: Table::new(&config),
             pools: Channel::ALL.map(|_| Pool::new(config.early_bytes)),
             counters: Counters::default(),

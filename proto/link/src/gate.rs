@@ -10,7 +10,7 @@ pub struct Gate(Key);
 impl Gate {
     /// A gate for links that have `key`, and that check their data.
     pub fn new(key: &[u8; 16]) -> Gate {
-        Gate(Key::new(key, true))
+        Gate(Key::new(Some(key), true))
     }
 
     /// Whom `datagram` claims to be from, and whom it is for.

@@ -69,6 +69,9 @@ pub struct Config {
     /// Whether application payloads are checked for damage. All peers must agree. If not, the link never looks at a
     /// payload that it sends, so its host may have the system fetch the bytes from where they are.
     pub checks_data: bool,
+    /// Whether packets carry tags. Only a simulated network, which can neither damage nor forge one, may go without.
+    /// The link then looks at no payload that it sends.
+    pub authenticates: bool,
 }
 
 impl Config {
@@ -89,6 +92,7 @@ impl Config {
             early_bytes,
             patience: if nid == Nid::SERVICE { 60 * SECOND } else { Nanos::MAX },
             checks_data: true,
+            authenticates: true,
         }
     }
 }

@@ -96,13 +96,14 @@ pub struct Packet<'a> {
 
 /// The secret that tags are made with.
 pub struct Key {
-    hasher: SipHasher24,
+    hasher: Option<SipHasher24>,
     checks_data: bool,
 }
 
 impl Key {
-    pub fn new(key: &[u8; 16], checks_data: bool) -> Key {
-        Key { hasher: SipHasher24::new_with_key(key), checks_data }
+    /// Without a `key`, every tag is 0.
+    pub fn new(key: Option<&[u8; 16]>, checks_data: bool) -> Key {
+        Key { hasher: key.map(SipHasher24::new_with_key), checks_data }
     }
 
     /// Completes `datagram`, whose body is in place.
@@ -130,7 +131,7 @@ impl Key {
     /// Every header is authenticated, since it carries receipts for all channels. The application's body enters only
     /// as a checksum, which is several times faster, or as its length.
     fn tag(&self, header: &Header, body: &[u8]) -> u128 {
-        let mut hasher = self.hasher;
+        let Some(mut hasher) = self.hasher else { return 0 };
         hasher.write(header.as_bytes());
         if header.channel == Channel::Application as u8 {
             hasher.write(&if self.checks_data { xxh64(body, 0) } else { body.len() as u64 }.to_le_bytes());

@@ -19,6 +19,15 @@ impl Link {
         self.table.find(peer).and_then(|slot| slot.with(|connection| connection.has_answered())).unwrap_or(false)
     }
 
+    /// Whether a packet has come from `peer` since the last call, or `None` without a connection. If none has, the
+    /// peer is [probed](Self::probe).
+    pub fn hears(&self, host: &impl Host, peer: Nid) -> Option<bool> {
+        let slot = self.table.find(peer)?;
+        let heard = slot.with(|connection| connection.listen())?;
+        self.pump(host, slot);
+        Some(heard)
+    }
+
     /// As [`forget`](Self::forget), for every peer but `kept`. All memory that they took is given back.
     pub fn forget_all_but(&self, host: &impl Host, kept: Nid) {
         let mut peers = self.table.waiting();

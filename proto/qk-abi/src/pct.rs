@@ -78,6 +78,8 @@ pub enum Notice<'a> {
     RankEnded(RankEnd),
     /// A node has stopped answering.
     Lost(Nid),
+    /// The deadline has passed.
+    Tick,
 }
 
 /// A call from the PCT. It passes the address and length of the encoded request, and those of a buffer for the
@@ -87,8 +89,15 @@ pub enum Notice<'a> {
 pub enum Request<'a> {
     /// Answers with the [`Inventory`].
     Inventory,
-    /// Waits, and answers with the next [`Notice`].
-    Wait,
+    /// Waits, at most until the clock shows this, and answers with the next [`Notice`].
+    Wait(Option<u64>),
+    /// Answers with the clock, in nanoseconds.
+    Now,
+    /// Answers with an `Option<bool>`: whether a packet has come from this node since the last call, if it has a
+    /// connection. If none has, the link asks for one.
+    Hears(Nid),
+    /// Drops the connection to this node.
+    Forget(Nid),
     /// Sends a control message.
     Send {
         /// The receiver.

@@ -4,6 +4,7 @@ use crate::remains::Remains;
 use crate::smartmap::HeapReport;
 use crate::{Nid, Rank};
 use alloc::{boxed::Box, string::String, vec::Vec};
+use core::ops::Range;
 use serde::{Deserialize, Serialize};
 
 /// One rank's end. A rank ends with its first process; its other processes are killed then.
@@ -21,6 +22,22 @@ pub struct RankEnd {
     pub refused_bytes: Option<u64>,
     /// Where it was, if it crashed or was looked for.
     pub remains: Box<Remains>,
+}
+
+/// Consecutive ranks that have ended, when no more than this is wanted of how.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stretch {
+    /// The ranks.
+    pub ranks: Range<u32>,
+    /// Whether they all failed, rather than none.
+    pub failed: bool,
+}
+
+impl Stretch {
+    /// That of one rank.
+    pub fn of(end: &RankEnd) -> Self {
+        Self { ranks: end.rank.0..end.rank.0.saturating_add(1), failed: end.ending.is_failure() }
+    }
 }
 
 /// How a rank ended.

@@ -33,6 +33,8 @@ pub struct Job {
     pub network: Option<crate::hosted::Network>,
     /// What helps to find a fault in the ranks.
     pub debugging: Debugging,
+    /// What yod wants to hear of it.
+    pub oversight: crate::control::Oversight,
     /// The node whose iod serves forwarded calls.
     pub iod: Nid,
     /// Whether that id stands for another iod at each node, so that nodes can share no files and relay nothing.

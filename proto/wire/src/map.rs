@@ -2,6 +2,7 @@
 
 use crate::{Nid, Rank};
 use alloc::vec::Vec;
+use core::ops::Range;
 use serde::{Deserialize, Serialize};
 
 /// Consecutive nodes that each hold the same number of consecutive ranks of one program.
@@ -101,6 +102,12 @@ impl RankMap {
     /// The node that holds `rank`.
     pub fn node_of(&self, rank: Rank) -> Option<NodeRanks> {
         self.find(|run, start| Some(rank.0.checked_sub(start.first.0)? / run.ranks_a_node))
+    }
+
+    /// The ranks of the nodes with these indices.
+    pub fn ranks_of(&self, nodes: Range<u32>) -> Range<u32> {
+        let first = |index| self.node_at(index).map_or_else(|| self.size(), |node| node.first.0);
+        first(nodes.start)..first(nodes.end)
     }
 
     /// The first node for which `offset_in` gives an offset that lies within the run.

@@ -70,6 +70,14 @@ impl pct_linux::Network for Port {
         self.sender().send(to, Channel::Control, wire::encode(message));
     }
 
+    fn hears(&self, nid: Nid) -> Option<bool> {
+        self.sender().hears(nid)
+    }
+
+    fn forget(&self, nid: Nid) {
+        self.sender().forget(nid);
+    }
+
     fn forget_peers(&self) {
         self.sender().forget_peers();
     }

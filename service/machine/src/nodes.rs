@@ -17,6 +17,18 @@ pub trait Partition {
     fn launcher(&self) -> Nid;
     /// Whether the host's nodes have more cores than it may keep busy.
     fn is_crowded(&self) -> bool;
+    /// Whether the nodes could be cut off from this process, and must then end their ranks by themselves.
+    fn is_remote(&self) -> bool {
+        false
+    }
+    /// Whether something beside the job's own heartbeats finds a node that has fallen silent.
+    fn is_watched(&self) -> bool {
+        false
+    }
+    /// Whether only the nodes at the top of the job's tree say unasked that they are ready.
+    fn needs_muster(&self) -> bool {
+        false
+    }
     /// What sends messages to the nodes.
     fn sender(&self) -> Sender;
     /// The way to give Linux node `nid` the job's terms and its ranks' descriptors. Only then does it become ready.

@@ -82,6 +82,20 @@ pub fn take_traffic() -> Traffic {
     NETWORK.wait().link.take_traffic()
 }
 
+/// As [`Link::hears`].
+pub fn hears(peer: Nid) -> Option<bool> {
+    let network = NETWORK.wait();
+    network.link.hears(network, peer)
+}
+
+/// Drops the connection to `peer`, which is taken for dead, and the letters that it had begun.
+pub fn forget(peer: Nid) {
+    let network = NETWORK.wait();
+    let _turn = network.turn.lock();
+    network.link.forget(network, peer);
+    network.lost(peer);
+}
+
 /// Drops the connections to all but the service side, and the letters that they had begun.
 pub fn forget_peers() {
     let network = NETWORK.wait();

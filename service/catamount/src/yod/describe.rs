@@ -91,6 +91,7 @@ impl Parts<'_> {
                 strace: self.options.strace,
                 core_limit: process::getrlimit(Resource::Core).current.unwrap_or(u64::MAX),
             },
+            oversight: super::oversight::of(self.options, self.machine)?,
             iod: self.machine.launcher(),
             own_iod: false,
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,

@@ -1,6 +1,6 @@
 //! Feeding the job's state machine with what happens, and doing what it says.
 
-use super::error::{Error, status};
+use super::error::status;
 use super::job::{Action, Event, Progress, Record};
 use super::meter::Reading;
 use super::streams::Streams;
@@ -14,15 +14,11 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
-use wire::control::Message;
+use wire::Rank;
 
 enum Input {
     Event(Event),
-    /// The user has typed Ctrl-Z.
-    Suspend,
-    Drained {
-        mid_line: bool,
-    },
+    Drained { mid_line: bool },
 }
 
 /// How the other threads tell the driver what happens.
@@ -31,20 +27,20 @@ pub struct Inbox {
     sender: Sender<Input>,
     /// Forwarded calls go straight to iod, once there is one.
     iod: Arc<OnceLock<iod::Server>>,
-    /// How many nodes have said that they are ready.
+    /// How many nodes are known to be ready.
     ready: Arc<AtomicU32>,
 }
 
 impl Inbox {
     /// Passes on a signal that yod got.
     pub fn signal(&self, signal: Signal) {
-        self.send(if signal == Signal::SIGTSTP { Input::Suspend } else { Input::Event(Event::Signal(signal as u8)) });
+        self.event(if signal == Signal::SIGTSTP { Event::Suspend } else { Event::Signal(signal as u8) });
     }
 
     /// Passes on what happened to the machine.
     pub fn machine(&self, event: machine::Event) {
         use {machine::Event::*, network::Event::*};
-        let evicted = |status, message| self.event(Event::Evicted(Error::new(status, message)));
+        let evicted = |status, message: &str| self.event(Event::Evicted(status, message.into()));
         match event {
             Network(Message { from, channel: Channel::Control, bytes }) => self.event(match wire::decode(&bytes) {
                 Ok(message) => Event::Message(from, message),
@@ -76,7 +72,6 @@ impl Inbox {
 
     /// Passes on `event`.
     pub fn event(&self, event: Event) {
-        self.ready.fetch_add(matches!(event, Event::Message(_, Message::Ready(_))).into(), Relaxed);
         self.send(Input::Event(event));
     }
 
@@ -137,12 +132,6 @@ impl Driver {
             let wait = progress.deadline().map_or(Duration::MAX, |deadline| deadline.saturating_sub(self.now()));
             let event = match self.inputs.recv_timeout(wait) {
                 Ok(Input::Event(event)) => event,
-                Ok(Input::Suspend) => {
-                    machine.pause();
-                    _ = raise(Signal::SIGSTOP);
-                    machine.resume();
-                    continue;
-                }
                 Ok(Input::Drained { mid_line }) => {
                     drained = Some(mid_line);
                     Event::Drained
@@ -152,13 +141,24 @@ impl Driver {
             for action in progress.handle(event, self.now()) {
                 match action {
                     Action::Send(to, message) => network.send(to, Channel::Control, wire::encode(&message)),
-                    Action::Release(rank) => _ = self.inbox.iod.get().map(|iod| iod.release(rank)),
+                    Action::Listen(nid) => self.inbox.event(Event::Heard(nid, network.hears(nid))),
+                    Action::Forget(nid) => network.forget(nid),
+                    Action::Release(ranks) => {
+                        self.inbox.iod.get().inspect(|iod| ranks.for_each(|rank| iod.release(Rank(rank))));
+                    }
+                    Action::Suspend => {
+                        machine.pause();
+                        _ = raise(Signal::SIGSTOP);
+                        machine.resume();
+                        self.inbox.event(Event::Resumed);
+                    }
                     Action::Drain => {
                         machine.stop();
                         streams.take().into_iter().for_each(|streams| self.drain(streams));
                     }
                 }
             }
+            self.inbox.ready.store(progress.ready_nodes(), Relaxed);
         }
         End { record: progress.into_record(), drained: drained.is_some(), mid_line: drained == Some(true) }
     }

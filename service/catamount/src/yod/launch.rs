@@ -93,7 +93,8 @@ pub fn run(options: &Options, plan: &Plan, site: Site) -> Result<u8, Error> {
         let inbox = driver.inbox();
         meter::start(&programs.to_string(), map.node_count(), move || inbox.reading());
     }
-    let end = driver.run(Progress::new(job, options.time_limit, driver.now()), machine, streams);
+    let progress = Progress::new(job, super::oversight::readiness(machine), options.time_limit, driver.now());
+    let end = driver.run(progress, machine, streams);
     meter::stop();
 
     if options.system() == System::Linux && matches!(end.record.failure, Some(Failure::Down(..) | Failure::Lost(_))) {

@@ -5,8 +5,10 @@ use super::job::Record;
 use super::signals;
 use super::symbols::Symbols;
 use crate::units::{count, size};
+use rangemap::RangeSet;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use wire::Rank;
 use wire::remains::{CoreFile, Crash, Stack};
 
@@ -61,39 +63,46 @@ pub fn core_file(record: &Record, failed: Rank) -> String {
 ///
 /// Of many places it gives the commonest and then the rarest, since the rank that is elsewhere is usually the cause.
 pub fn whereabouts(record: &Record) -> String {
-    let (mut places, symbols) = (BTreeMap::<String, Vec<Rank>>::new(), &mut Symbols::default());
-    for (&rank, end) in &record.ends {
+    let (mut places, symbols) = (BTreeMap::<String, RangeSet<u32>>::new(), &mut Symbols::default());
+    let mut finished: RangeSet<_> =
+        record.ended.iter().filter(|(_, failed)| !**failed).map(|(ranks, _)| ranks.clone()).collect();
+    for (&Rank(rank), end) in &record.ends {
         let backtrace = end.remains.whereabouts.as_ref().map(|trace| Backtrace::unwind(trace, symbols));
         let place = backtrace.map(|backtrace| match backtrace.call_from_program() {
             Some((called, caller)) => format!("in {}, called from {caller}", called.name()),
             None => format!("in {}", backtrace.frames()[0].name()),
         });
-        if let Some(place) = place.or_else(|| (!end.ending.is_failure()).then(|| "finished".into())) {
-            places.entry(place).or_default().push(rank);
+        if let Some(place) = place {
+            places.entry(place).or_default().insert(rank..rank + 1);
+            finished.remove(rank..rank + 1);
         }
     }
-    let mut places = Vec::from_iter(places);
-    places.sort_by_key(|(_, ranks)| (Reverse(ranks.len()), ranks[0]));
+    let mut places =
+        Vec::from_iter(places.into_iter().chain((!finished.is_empty()).then(|| ("finished".into(), finished))));
+    places.sort_by_key(|(_, ranks)| (Reverse(total(ranks.iter())), ranks.first().map(|first| first.start)));
     let left_out = places.len().min(1)..places.len().min(1) + places.len().saturating_sub(MAX_PLACES);
-    let elsewhere: u64 = places.drain(left_out).map(|(_, ranks)| ranks.len() as u64).sum();
+    let elsewhere: u64 = places.drain(left_out).map(|(_, ranks)| total(ranks.iter())).sum();
     let mut clauses: Vec<_> = places.iter().map(|(place, ranks)| format!("{} {place}", list(ranks))).collect();
     clauses.extend((elsewhere > 0).then(|| format!("{} elsewhere, as -report shows", count(elsewhere, "rank"))));
     if clauses.is_empty() { String::new() } else { format!(", with {}", clauses.join("; ")) }
 }
 
 /// `rank 3`, or `ranks 0-2,5`.
-fn list(ranks: &[Rank]) -> String {
-    let stretch = |ranks: &[Rank]| match ranks {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => ranks[0].to_string(),
+fn list(ranks: &RangeSet<u32>) -> String {
+    let stretch = |ranks: &Range<u32>| match ranks.len() {
+        1 => ranks.start.to_string(),
+        _ => format!("{}-{}", ranks.start, ranks.end - 1),
     };
-    let mut stretches = ranks.chunk_by(|one, next| one.0 + 1 == next.0);
-    let shown = stretches.by_ref().take(MAX_STRETCHES).map(stretch).collect::<Vec<_>>().join(",");
-    match (ranks.len(), stretches.map(<[Rank]>::len).sum::<usize>()) {
+    let shown = ranks.iter().take(MAX_STRETCHES).map(stretch).collect::<Vec<_>>().join(",");
+    match (total(ranks.iter()), total(ranks.iter().skip(MAX_STRETCHES))) {
         (1, _) => format!("rank {shown}"),
         (_, 0) => format!("ranks {shown}"),
         (_, more) => format!("ranks {shown} and {more} more"),
     }
+}
+
+fn total<'a>(stretches: impl Iterator<Item = &'a Range<u32>>) -> u64 {
+    stretches.map(|ranks| ranks.len() as u64).sum()
 }
 
 #[cfg(test)]

@@ -3,9 +3,9 @@
 use super::error::{Error, errno_text, plain, status};
 use super::job::{BOOT_LIMIT, Departure, Failure, Record};
 use super::{denials, postmortem, signals};
-use crate::units::size;
+use crate::units::{node_list, size};
 use wire::ending::{Ending, RankEnd};
-use wire::{Rank, RankMap};
+use wire::{Nid, Rank, RankMap};
 
 /// Explains what went wrong first, if anything did. Ranks had `stack` bytes of stack.
 pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
@@ -36,11 +36,13 @@ pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
         Failure::Mpi(cause) => Error::launcher(cause),
         Failure::Refused(nid, cause) => Error::launcher(format_args!("node {nid} cannot run the job: {cause}")),
         Failure::Down(nid, cause) => Error::launcher(format_args!("node {nid} failed: {cause}")),
-        Failure::Evicted(error) => error.clone(),
-        Failure::Lost(nid) => Error::launcher(format_args!("node {nid} stopped answering")),
+        Failure::Evicted(status, message) => Error::new(*status, message),
+        Failure::Lost(nid) => Error::launcher(format_args!("{} stopped answering", lost(*nid, record))),
         Failure::NotBooted(nid) => Error::launcher(format_args!(
-            "node {nid} did not boot within {} seconds; -v shows its console",
-            BOOT_LIMIT.as_secs()
+            "{} did not boot within {} seconds; -v shows {}",
+            lost(*nid, record),
+            BOOT_LIMIT.as_secs(),
+            if record.lost.len() > 1 { "their consoles" } else { "its console" }
         )),
         Failure::TimeLimit(limit) => {
             let (limit, places) = (limit.as_secs_f64(), postmortem::whereabouts(record));
@@ -58,6 +60,15 @@ pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
             Error::launcher(format_args!("cannot write the job's output: {}", errno_text(*errno)))
         }
     })
+}
+
+/// The node that was lost first, or all if there are more.
+fn lost(first: Nid, record: &Record) -> String {
+    if record.lost.len() > 1 {
+        format!("nodes {}", node_list(record.lost.iter().copied()))
+    } else {
+        format!("node {first}")
+    }
 }
 
 fn departure(how: Departure) -> (i32, String) {

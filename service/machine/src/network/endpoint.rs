@@ -63,6 +63,10 @@ impl Endpoint {
         self.inbox.lock().unwrap().mailboxes.iter_mut().for_each(|(_, mailbox)| mailbox.peer_lost(nid));
     }
 
+    pub fn hears(&self, peer: Nid) -> Option<bool> {
+        if self.switch.reaches(peer) { self.link.hears(&self.host(), peer) } else { Some(false) }
+    }
+
     pub fn forget_peers(&self) {
         let _turn = self.turn.lock().unwrap();
         self.link.forget_all_but(&self.host(), Nid::SERVICE);

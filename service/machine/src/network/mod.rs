@@ -179,6 +179,16 @@ impl Sender {
         self.0.link.has_answered(nid)
     }
 
+    /// As [`link::Link::hears`].
+    pub fn hears(&self, nid: Nid) -> Option<bool> {
+        self.0.hears(nid)
+    }
+
+    /// Drops the connection to `nid`, which is taken for dead, and the messages that it had begun.
+    pub fn forget(&self, nid: Nid) {
+        self.0.forget(nid);
+    }
+
     /// Drops the connections to all but [`Nid::SERVICE`], and the messages that they had begun.
     pub fn forget_peers(&self) {
         self.0.forget_peers();

@@ -132,6 +132,14 @@ impl Partition for Lease {
         self.grant.crowded
     }
 
+    fn is_watched(&self) -> bool {
+        true
+    }
+
+    fn needs_muster(&self) -> bool {
+        true
+    }
+
     fn sender(&self) -> Sender {
         self.port.sender()
     }

@@ -45,7 +45,12 @@ impl Daemon<'_> {
                 let grant = Grant { job, launcher, key: self.cabinet.key, crowded: self.cabinet.crowded };
                 let sockets = iter::once(&port).chain(&handovers).map(AsFd::as_fd);
                 yod.send_with(&Reply::Granted(grant), &Vec::from_iter(sockets));
-                claim.nids.iter().for_each(|&nid| self.tell(nid, &Message::Assign { job, launcher }));
+                for subtree in wire::tree::split(0..claim.nids.len() as u32) {
+                    for index in subtree.clone() {
+                        let launcher = (index == subtree.start).then_some(launcher);
+                        self.tell(claim.nids[index as usize], &Message::Assign { job, launcher });
+                    }
+                }
                 self.jobs.insert(job, Job { yod, claim, started: Instant::now(), port });
             }
             Err(error) => {

@@ -1,6 +1,7 @@
 //! What ranks owe each other outside MPI, so that a job ends when one leaves the others waiting.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use wire::Rank;
 use wire::runtime::Step;
 
@@ -22,9 +23,11 @@ impl Attendance {
         self.absentee()
     }
 
-    /// `rank` has exited. Returns a rank that others wait for in vain.
-    pub fn leave(&mut self, rank: Rank) -> Option<Rank> {
-        let left = (self.counts.get(&rank).copied().unwrap_or(0), rank);
+    /// `ranks` have exited. Returns a rank that others wait for in vain.
+    pub fn leave(&mut self, ranks: Range<Rank>) -> Option<Rank> {
+        let came = self.counts.range(ranks.clone()).map(|(&rank, &count)| (count, rank));
+        let never_came = (ranks.start.0..ranks.end.0).map(Rank).find(|rank| !self.counts.contains_key(rank));
+        let left = never_came.map(|rank| (0, rank)).or_else(|| came.min())?;
         self.least_gone = self.least_gone.filter(|least| least.0 <= left.0).or(Some(left));
         self.absentee()
     }
@@ -69,16 +72,16 @@ impl Peers {
         None
     }
 
-    /// How the job ends with `rank`, if that has asked it to.
-    pub fn global_exit(&self, rank: Rank) -> Option<Departure> {
-        self.exiting.get(&rank).copied().map(Departure::GlobalExit)
+    /// How the job ends with one of `ranks`, if that has asked it to.
+    pub fn global_exit(&self, ranks: Range<Rank>) -> Option<(Rank, Departure)> {
+        self.exiting.range(ranks).next().map(|(&rank, &status)| (rank, Departure::GlobalExit(status)))
     }
 
-    /// Notes that `rank` has returned 0, and says whether the job must end.
-    pub fn leave(&mut self, rank: Rank) -> Option<(Rank, Departure)> {
-        if self.in_shmem.contains(&rank) {
+    /// Notes that `ranks` have returned 0, and says whether the job must end.
+    pub fn leave(&mut self, ranks: Range<Rank>) -> Option<(Rank, Departure)> {
+        if let Some(&rank) = self.in_shmem.range(ranks.clone()).next() {
             return Some((rank, Departure::WithinShmem));
         }
-        Some((self.barriers.leave(rank)?, Departure::BeforeBarrier))
+        Some((self.barriers.leave(ranks)?, Departure::BeforeBarrier))
     }
 }
