@@ -10,9 +10,11 @@
 mod compile;
 pub mod kit;
 mod machine;
+pub mod namespace;
 mod outcome;
 pub mod processes;
 mod reference;
+pub mod slurm;
 mod yod;
 
 pub use compile::{Mpi, c, c_with, compile, mpi, mpi_with, repository, wheel};

@@ -1,5 +1,6 @@
 //! Running yod in a fresh directory, under a time limit.
 
+use super::namespace::Namespace;
 use super::outcome::{Outcome, REPORT, WORK};
 use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::OsStr;
@@ -87,6 +88,17 @@ impl Yod {
         command.current_dir(self.path("")).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         self.command = command;
         self
+    }
+
+    /// Changes the command in any other way. A later [`Yod::under`] keeps only its words and variables.
+    pub fn with(mut self, change: impl FnOnce(&mut Command)) -> Self {
+        change(&mut self.command);
+        self
+    }
+
+    /// Has yod run on a host of a private network. It must come after any [`Yod::under`].
+    pub fn inside(self, host: &Namespace) -> Self {
+        self.with(|command| host.enter(command))
     }
 
     /// Gives yod these bytes as standard input, rather than none.
