@@ -58,7 +58,7 @@ pub struct Cluster {
     _daemons: Vec<Daemon>,
 }
 
-/// One that its host's end has killed.
+/// A child to wait for, once the end of its host has killed it.
 struct Daemon(Child);
 
 impl Drop for Daemon {
@@ -85,8 +85,8 @@ impl Cluster {
         Self::with(hosts, "")
     }
 
-    /// As [`Cluster::start`], with more lines for `slurm.conf`. `TaskPlugin=task/affinity` gives steps CPU sets, and
-    /// `SelectTypeParameters=CR_CPU_Memory` makes memory something to allocate.
+    /// As [`Cluster::start`], with more lines for `slurm.conf`. `SelectTypeParameters=CR_CPU_Memory` makes memory something
+    /// to allocate. `TaskPlugin=task/affinity` gives steps CPU sets, but needs hosts with no more CPUs than the machine.
     pub fn with(hosts: &[(&str, u32)], settings: &str) -> Option<Self> {
         let network = Network::new()?;
         let mut text = format!("{settings}\nNodeName=DEFAULT RealMemory={MEMORY}\n");
