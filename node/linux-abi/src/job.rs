@@ -38,6 +38,7 @@ impl Job {
     /// If the job has no ranks on this node.
     pub fn start(platform: Arc<dyn Platform>, description: wire::job::Job, grants: &Grants) -> Arc<Job> {
         let job = Job::new(platform, description, grants);
+        job.remote.start();
         job.ranks.iter().for_each(|rank| process::start_rank(&job, rank));
         job
     }
@@ -49,7 +50,7 @@ impl Job {
         Arc::new(Job {
             node,
             ranks: node.ranks().zip(&grants.ranks).map(rank).collect(),
-            remote: Remote::new(platform.clone(), description.iod, pool.clone()),
+            remote: Remote::new(platform.clone(), &description, node, pool.clone()),
             namespace: Namespace::new(&description),
             pool,
             table: spin::Mutex::new(Table::new(node.index)),

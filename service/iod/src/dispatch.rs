@@ -1,13 +1,14 @@
 //! Where each request is served, and how it is answered.
 
 use crate::handles::{Handles, Open, Origin, Owner};
+use crate::tree::Tree;
 use crate::workers::{Order, Workers};
 use crate::{files, inodes::Inodes, locks, names::Names, paths, sockets, streams, waits::Waits, watcher::Watcher};
 use rustix::{fs::OFlags, io::Errno};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::{collections::HashMap, io, os::fd::OwnedFd, sync::Arc};
-use wire::io::{Answer, Call, ErrorNumber, FileOp, Kind, Notice, Opened, PathOp, Reply, Request, Tag};
-use wire::{Nid, RankMap};
+use wire::io::{Answer, Call, ErrorNumber, FileId, FileOp, Kind, Notice, Opened, PathOp, Reply, Request, Tag};
+use wire::{Nid, Rank, RankMap};
 
 /// The bytes of a node's requests that may be waiting. A sound node stays far below; beyond it they get `ENOMEM`.
 const MAX_BACKLOG: usize = 32 << 20;
@@ -29,11 +30,14 @@ pub struct Service {
     pub handles: Handles,
     pub inodes: Inodes,
     pub names: Names,
+    pub tree: Tree,
     pub waits: Waits,
     pub watcher: Watcher,
     pub workers: Workers,
     /// The bytes of programs and mapped files that nodes have asked for.
     pub fetched: AtomicU64,
+    /// How many messages have come.
+    pub messages: AtomicU64,
 }
 
 /// A request on its way to a worker.
@@ -67,6 +71,7 @@ impl Service {
     pub fn new(map: RankMap, outlet: Outlet) -> io::Result<Self> {
         Ok(Self {
             backlogs: map.nodes().map(|node| (node.nid, Arc::default())).collect(),
+            tree: Tree::new(map.clone()),
             map,
             outlet,
             handles: Handles::default(),
@@ -76,12 +81,35 @@ impl Service {
             watcher: Watcher::new()?,
             workers: Workers::default(),
             fetched: AtomicU64::new(0),
+            messages: AtomicU64::new(0),
         })
+    }
+
+    /// Whether `rank` runs on `node`.
+    pub fn hosts(&self, node: Nid, rank: Rank) -> bool {
+        self.map.node_of(rank).is_some_and(|host| host.nid == node)
+    }
+
+    /// Sends `message` straight to a node.
+    pub fn send(&self, node: Nid, message: Vec<u8>) {
+        (self.outlet)(node, message);
     }
 
     /// Sends `notice` to a node.
     pub fn tell(&self, node: Nid, notice: &Notice) {
-        (self.outlet)(node, wire::encode(notice));
+        let message = wire::encode(notice);
+        match notice {
+            Notice::Stream { handle, .. } if handle.as_inherited().is_some() => self.tree.post(self, node, &message),
+            _ => self.send(node, message),
+        }
+    }
+
+    /// Ends `holder`'s lease on `file`, or else on names. For the tree it waits, so only a worker may call it.
+    pub fn end_lease(&self, holder: Nid, file: Option<FileId>) {
+        match holder == Owner::TREE.node {
+            true => self.tree.revoke(self, file),
+            false => self.tell(holder, &file.map_or(Notice::NamesChanged, Notice::Changed)),
+        }
     }
 
     /// Replies, if a reply was asked for.
@@ -102,18 +130,28 @@ impl Service {
         }
     }
 
-    /// Serves a message if that cannot block, and otherwise hands it to a worker.
+    /// Takes a message from a node.
     pub fn deliver(self: &Arc<Self>, from: Nid, bytes: Vec<u8>) {
+        self.messages.fetch_add(1, Ordering::Relaxed);
+        match relay::Message::decode(&bytes) {
+            Some((message, _)) => self.tree.deliver(self, from, message),
+            None => self.take_request(from, bytes),
+        }
+    }
+
+    /// Serves a request if that cannot block, and otherwise hands it to a worker.
+    pub fn take_request(self: &Arc<Self>, from: Nid, bytes: Vec<u8>) {
         let Some(backlog) = self.backlogs.get(&from) else { return };
         let Ok(Request { rank, tag, call }) = wire::decode(&bytes) else { return };
-        if self.map.node_of(rank).is_none_or(|node| node.nid != from) {
+        if !self.hosts(from, rank) {
             return self.answer(from, tag, Err(Errno::PERM));
         }
         let owner = Owner { node: from, rank };
 
         let open = match call {
             Call::File(handle, _) | Call::Stream(handle, _) | Call::Fetch { through: handle, .. } => {
-                match self.handles.get(from, handle) {
+                let get = || self.handles.get(from, handle);
+                match get().or_else(|_| self.inherit_late(from, handle).and_then(|()| get())) {
                     Ok(open) => Some(open),
                     Err(errno) => return self.answer(from, tag, Err(errno)),
                 }
@@ -198,7 +236,7 @@ impl Service {
         let (owner, mut buffer) = (job.owner, Vec::new());
         let mut outcome = match (call, &job.open) {
             _ if self.handles.is_released(owner.rank) => Err(Errno::SRCH),
-            (Call::Inherit(number), _) => self.inherit(owner, number),
+            (Call::Inherit(number), _) => self.inherit(owner, number).map(Answer::Opened),
             (Call::Path(at, op), _) => {
                 let alters = !op.only_looks();
                 let outcome = paths::serve(self, owner, at, op, &mut job.fifo, &mut buffer);
@@ -212,11 +250,8 @@ impl Service {
             (Call::File(_, FileOp::Reopen { flags }), Some(open)) => {
                 paths::reopen(self, owner, open, flags, &mut job.fifo)
             }
-            (Call::File(_, op), Some(open)) => files::serve(self, open, op, &mut buffer),
-            (Call::Fetch { block, .. }, Some(open)) => {
-                self.fetched.fetch_add(block.span().map_or(0, |(_, len)| len), Ordering::Relaxed);
-                files::fetch(open, block, &mut buffer)
-            }
+            (Call::File(_, op), Some(open)) => files::serve(self, owner.node, open, op, &mut buffer),
+            (Call::Fetch { block, .. }, Some(open)) => files::fetch(self, open, block, &mut buffer),
             (Call::Stream(_, op), Some(open)) => return streams::serve(self, open, job.tag, op),
             _ => Err(Errno::INVAL),
         };
@@ -232,10 +267,5 @@ impl Service {
             self.waits.finish(owner.node, tag);
         }
         self.answer(owner.node, tag, outcome);
-    }
-
-    fn inherit(&self, owner: Owner, number: u32) -> Outcome<'static> {
-        let (fd, origin) = streams::make_private(self.handles.take_bequest(owner.rank, number)?)?;
-        self.adopt(owner, fd, origin).map(Answer::Opened)
     }
 }

@@ -6,14 +6,15 @@ use crate::{attributes, lock, locks, sys};
 use rustix::buffer::spare_capacity;
 use rustix::fs::{self, FallocateFlags, Mode, OFlags, SeekFrom};
 use rustix::io::{self, Errno};
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
+use wire::Nid;
 use wire::io::{Answer, Block, Change, FileOp, LockKind, MAX_DATA, Seek, Version, data};
 
 /// The size of a `struct linux_dirent64` with the longest name.
 const MAX_RECORD: usize = 280;
 
-/// Does `op`, with `buffer` to hold what it answers.
-pub fn serve<'b>(service: &Arc<Service>, open: &Open, op: FileOp, buffer: &'b mut Vec<u8>) -> Outcome<'b> {
+/// Does `op` for `node`, with `buffer` to hold what it answers.
+pub fn serve<'b>(service: &Arc<Service>, node: Nid, open: &Open, op: FileOp, buffer: &'b mut Vec<u8>) -> Outcome<'b> {
     let fd = &open.fd;
     match op {
         FileOp::Stat => Ok(Answer::Status(attributes::status(fs::fstat(fd)?))),
@@ -26,7 +27,7 @@ pub fn serve<'b>(service: &Arc<Service>, open: &Open, op: FileOp, buffer: &'b mu
         FileOp::Read { .. } | FileOp::Write { .. } if open.stream.is_some() => Err(Errno::SPIPE),
         FileOp::Read { offset, len, lease } => {
             if lease {
-                open.inode.lease(open.owner.node);
+                open.inode.lease(node);
             }
             read(open, offset, len.into(), buffer)?;
             Ok(Answer::Data(data(buffer)))
@@ -70,7 +71,7 @@ pub fn serve<'b>(service: &Arc<Service>, open: &Open, op: FileOp, buffer: &'b mu
         FileOp::Sync { data_only: false } => fs::fsync(fd).map(|()| Answer::Done),
         FileOp::Flush => sys::close(io::fcntl_dupfd_cloexec(fd, 0)?).map(|()| Answer::Done),
         FileOp::Lock { lock, .. } => {
-            locks::set(open, &lock)?;
+            locks::set(node, open, &lock)?;
             if lock.kind == LockKind::Unlock {
                 service.retry();
             }
@@ -86,8 +87,9 @@ pub fn serve<'b>(service: &Arc<Service>, open: &Open, op: FileOp, buffer: &'b mu
 }
 
 /// Reads `block`.
-pub fn fetch<'b>(open: &Open, block: Block, buffer: &'b mut Vec<u8>) -> Outcome<'b> {
+pub fn fetch<'b>(service: &Service, open: &Open, block: Block, buffer: &'b mut Vec<u8>) -> Outcome<'b> {
     let (version, (offset, len)) = (block.version, block.span().ok_or(Errno::INVAL)?);
+    service.fetched.fetch_add(len, Ordering::Relaxed);
     read(open, Some(offset), len, buffer)?;
     // Losing a name changes `changed` too, and a program may well be replaced while it loads.
     let now = attributes::status(fs::fstat(&open.fd)?).stat.version();

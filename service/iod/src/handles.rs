@@ -1,6 +1,6 @@
 //! What iod holds open, and for whom.
 
-use crate::{attributes, dispatch::Service, inodes::Inode, lock, streams::Stream};
+use crate::{attributes, bequests, dispatch::Service, inodes::Inode, lock, streams::Stream};
 use rustix::fs::{self, FileType, OFlags};
 use rustix::io::{self, Errno};
 use std::collections::{HashMap, HashSet};
@@ -24,6 +24,11 @@ const PROMPT_FILE_SYSTEMS: [i64; 5] = [
 pub struct Owner {
     pub node: Nid,
     pub rank: Rank,
+}
+
+impl Owner {
+    /// All the nodes that ask over the tree. It is no compute node, and no rank that ends.
+    pub const TREE: Self = Self { node: Nid::SERVICE, rank: Rank(u32::MAX) };
 }
 
 /// Where a descriptor came from.
@@ -69,6 +74,8 @@ struct Table {
     open: HashMap<Handle, Arc<Open>>,
     /// Descriptors that ranks have yet to inherit.
     bequests: HashMap<(Rank, u32), OwnedFd>,
+    /// What those under each number are like, for all ranks but the first.
+    typical: HashMap<u32, Option<Opened>>,
     released: HashSet<Rank>,
 }
 
@@ -78,20 +85,29 @@ impl Handles {
         lock(&self.table).open.get(&handle).cloned()
     }
 
-    /// What `handle` stands for, if it is `node`'s.
+    /// What `handle` stands for, if `node` may use it.
     pub fn get(&self, node: Nid, handle: Handle) -> io::Result<Arc<Open>> {
-        self.find(handle).filter(|open| open.owner.node == node).ok_or(Errno::BADF)
+        self.find(handle).filter(|open| open.owner.node == node || handle.is_shared()).ok_or(Errno::BADF)
     }
 
     /// Takes `handle` out of the table, if it is `node`'s.
     pub fn remove(&self, node: Nid, handle: Handle) -> io::Result<Arc<Open>> {
-        self.get(node, handle)?;
+        self.find(handle).filter(|open| open.owner.node == node).ok_or(Errno::BADF)?;
         lock(&self.table).open.remove(&handle).ok_or(Errno::BADF)
     }
 
     /// Keeps `fd` until `rank` asks for it.
     pub fn bequeath(&self, rank: Rank, number: u32, fd: OwnedFd) {
-        lock(&self.table).bequests.insert((rank, number), fd);
+        let mut table = lock(&self.table);
+        if rank != Rank(0) {
+            table.typical.entry(number).or_insert_with(|| bequests::describe(&fd, number));
+        }
+        table.bequests.insert((rank, number), fd);
+    }
+
+    /// What every rank but the first inherits under `number`, if that is known.
+    pub fn typical_bequest(&self, number: u32) -> Option<Opened> {
+        *lock(&self.table).typical.get(&number)?
     }
 
     /// Takes what [`Handles::bequeath`] kept.
@@ -130,7 +146,12 @@ impl Handles {
 impl Service {
     /// Gives `fd` a handle, and works out how it is to be used.
     pub fn adopt(&self, owner: Owner, fd: OwnedFd, origin: Origin) -> io::Result<Opened> {
-        let handle = Handle(self.handles.next.fetch_add(1, Ordering::Relaxed));
+        let number = self.handles.next.fetch_add(1, Ordering::Relaxed);
+        self.adopt_as(if owner == Owner::TREE { Handle::shared(number) } else { Handle(number) }, owner, fd, origin)
+    }
+
+    /// As [`Service::adopt`], with a `handle` that has not been used.
+    pub fn adopt_as(&self, handle: Handle, owner: Owner, fd: OwnedFd, origin: Origin) -> io::Result<Opened> {
         let flags = fs::fcntl_getfl(&fd)?;
         let mut status = attributes::status(fs::fstat(&fd)?);
         let inode = self.inodes.get(status.stat.id());

@@ -4,7 +4,7 @@ use crate::{dispatch::Service, lock, locks::Holders};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Weak};
 use wire::Nid;
-use wire::io::{FileId, Notice};
+use wire::io::FileId;
 
 /// A file that some rank has open.
 pub struct Inode {
@@ -25,7 +25,7 @@ impl Inode {
         service.names.changed(service, Some(self.id));
         // The lock is held throughout, so that a second writer's reply cannot overtake these notices.
         for node in lock(&self.leases).drain() {
-            service.tell(node, &Notice::Changed(self.id));
+            service.end_lease(node, Some(self.id));
         }
     }
 }

@@ -3,8 +3,11 @@
 //! Streams are non-blocking, and are served on the thread that delivers the request; one more thread watches them.
 //! Whatever may wait for a disk goes to a bounded pool of workers. A request that waits for another process, for a
 //! lock or a FIFO's other end, holds no thread: it is tried again until it succeeds or is cancelled.
+//!
+//! In a job of more than a few nodes, programs, look-ups and the standard streams go over a tree, of which iod is the root.
 
 mod attributes;
+mod bequests;
 mod dispatch;
 mod files;
 mod handles;
@@ -15,6 +18,7 @@ mod paths;
 mod sockets;
 mod streams;
 mod sys;
+mod tree;
 mod waits;
 mod watcher;
 mod workers;
@@ -52,7 +56,7 @@ impl Server {
     }
 
     /// Gives `rank` a descriptor to start with, under a `number` below [`wire::io::INHERITED`]. Its status flags are
-    /// left as they are, so it may be shared with other processes.
+    /// left as they are, so it may be shared with other processes. Ranks other than 0 must all get the same kinds.
     pub fn inherit(&self, rank: Rank, number: u32, descriptor: OwnedFd) {
         self.service.handles.bequeath(rank, number, descriptor);
     }
@@ -65,6 +69,11 @@ impl Server {
     /// The bytes of programs and mapped files that nodes have asked for.
     pub fn fetched_bytes(&self) -> u64 {
         self.service.fetched.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
+    /// How many messages it has taken from nodes.
+    pub fn messages(&self) -> u64 {
+        self.service.messages.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     /// Closes what `rank`, which has ended, still holds.
@@ -81,6 +90,7 @@ impl Drop for Server {
         if let Some(watcher) = self.watcher.take() {
             let _ = watcher.join();
         }
+        self.service.tree.stop();
         self.service.workers.stop();
         self.service.waits.clear();
         self.service.handles.clear();

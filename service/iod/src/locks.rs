@@ -26,8 +26,8 @@ pub struct Holder {
 /// The removal of all of an opening's record locks.
 const EVERYTHING: Lock = Lock { owner: LockOwner::Opening, kind: LockKind::Unlock, range: 0..=Lock::END };
 
-/// Sets or removes a lock, or fails with `EAGAIN`.
-pub fn set(open: &Open, wanted: &Lock) -> io::Result<()> {
+/// Sets or removes a lock for `node`, or fails with `EAGAIN`.
+pub fn set(node: Nid, open: &Open, wanted: &Lock) -> io::Result<()> {
     if wanted.kind != LockKind::Unlock {
         if open.closed.load(Ordering::Relaxed) {
             return Err(Errno::BADF);
@@ -46,10 +46,10 @@ pub fn set(open: &Open, wanted: &Lock) -> io::Result<()> {
         LockOwner::Opening => sys::set_lock(&open.fd, wanted),
         LockOwner::Process(pid) if wanted.kind == LockKind::Unlock => {
             let mut holders = lock(&open.inode.holders);
-            let Some(holder) = holders.get(&(open.owner.node, pid)) else { return Ok(()) };
+            let Some(holder) = holders.get(&(node, pid)) else { return Ok(()) };
             sys::set_lock(&holder.fd, wanted)?;
             if wanted.range == EVERYTHING.range {
-                holders.remove(&(open.owner.node, pid));
+                holders.remove(&(node, pid));
             }
             Ok(())
         }

@@ -7,7 +7,7 @@ use crate::{dispatch::Service, lock};
 use std::collections::HashSet;
 use std::sync::Mutex;
 use wire::Nid;
-use wire::io::{FileId, Notice};
+use wire::io::FileId;
 
 /// The leases on names.
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Names {
     pub fn changed(&self, service: &Service, file: Option<FileId>) {
         let mut state = lock(&self.0);
         if file.is_none_or(|file| state.files.contains(&file)) {
-            state.nodes.drain().for_each(|node| service.tell(node, &Notice::NamesChanged));
+            state.nodes.drain().for_each(|node| service.end_lease(node, None));
         }
     }
 }

@@ -111,6 +111,14 @@ pub fn introduce(service: &Service, open: &Open) {
     look(service, open);
 }
 
+/// As [`introduce`], for a node that takes `events` to hold.
+pub fn introduce_as(service: &Service, open: &Open, events: u16) {
+    if let Some(stream) = &open.stream {
+        lock(&stream.told).events = PollFlags::from_bits_retain(events);
+    }
+    introduce(service, open);
+}
+
 /// Tells the node of any change.
 pub fn look(service: &Service, open: &Open) {
     if let Some(stream) = &open.stream {

@@ -18,7 +18,7 @@ mod metadata;
 mod namespace;
 mod node;
 mod open;
-mod path;
+pub(crate) mod path;
 mod pipe;
 mod poll;
 mod queue;

@@ -1,9 +1,10 @@
 //! The contents of programs, modules and mapped files, fetched once a node and shared by its ranks.
 //!
 //! A file is kept in chunks of a large page, each filled block by block as it is needed. A mapping holds the chunks
-//! that it shows, and the others stay until the pool runs short or they are too many.
+//! that it shows, and the others stay until the pool runs short or they are too many. Among those are the
+//! chunks that the node keeps for its children in the tree.
 
-use super::client::{DEPTH, PIECE, Pending};
+use super::client::{Client, DEPTH, PIECE, Pending};
 use super::{answer, opening::Opening};
 use crate::files::{Sink, Source};
 use crate::memory::{Allocator, Frames, Pages, Reclaim};
@@ -12,10 +13,10 @@ use crate::{Task, errno::Errno};
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::{sync::Arc, vec::Vec};
 use core::ops::Range;
-use core::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::Relaxed};
 use qk_abi::layout::{LARGE_PAGE, PAGE};
 use qk_abi::pct::Extent;
-use wire::io::{BLOCK, Block, Call, FileId, FileOp, Status, Version};
+use wire::io::{Answer, BLOCK, Block, Call, FileId, FileOp, Status, Version};
 
 /// The bytes in a chunk.
 const CHUNK: u64 = LARGE_PAGE;
@@ -32,6 +33,11 @@ fn run(first: u32, count: u32) -> Blocks {
     Blocks::MAX >> (Blocks::BITS - count) << first
 }
 
+/// The block at offset `at` of a chunk.
+fn block_at(at: u64) -> Blocks {
+    1 << (at / BLOCK)
+}
+
 /// Names a chunk. Those of one file sort together.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
@@ -40,6 +46,35 @@ struct Key {
     /// Zero if the version is sure to name the contents. Otherwise each mapping has a number, and chunks, of its own.
     copy: u64,
     index: u64,
+}
+
+impl Key {
+    fn new(version: Version, copy: u64, index: u64) -> Self {
+        Self { file: version.file, version, copy, index }
+    }
+
+    /// The chunk that holds `block`, with the block's offset there and its length.
+    fn of(block: &Block) -> Option<(Self, u64, u64)> {
+        let (offset, len) = block.span()?;
+        Some((Self::new(block.version, 0, offset / CHUNK), offset % CHUNK, len))
+    }
+}
+
+/// A block that the node has.
+#[derive(Clone)]
+pub struct Cached {
+    chunk: Arc<Chunk>,
+    at: u64,
+    pub len: usize,
+}
+
+impl Cached {
+    /// Copies it to the end of `bytes`.
+    pub fn append_to(&self, bytes: &mut Vec<u8>) {
+        let start = bytes.len();
+        bytes.resize(start + self.len, 0);
+        self.chunk.frames.lock().read(self.at, &mut bytes[start..]);
+    }
 }
 
 /// The chunks that a node has.
@@ -56,38 +91,55 @@ pub struct Cache {
 struct Chunk {
     frames: spin::Mutex<Frames>,
     present: AtomicU16,
-    /// The blocks that are present, or that some thread has asked for.
+    /// Whether some of it is not of its version, because the file was written while it was mapped.
+    is_altered: AtomicBool,
+    /// The blocks that some thread has asked for.
     claimed: spin::Mutex<Blocks>,
     settled: WaitQueue,
 }
 
-/// The duty to fetch some blocks. Those that are not present when it is dropped are free for another thread to try.
+/// The duty to fetch the block at an offset. If that is not present when this is dropped, another thread may try.
 struct Claim {
     chunk: Arc<Chunk>,
-    first: u32,
-    count: u32,
+    at: u64,
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        *self.chunk.claimed.lock() &= !run(self.first, self.count) | self.chunk.present.load(Relaxed);
+        *self.chunk.claimed.lock() &= !block_at(self.at);
         self.chunk.settled.notify_all();
     }
 }
 
 impl Chunk {
-    /// Claims the first run of `wanted` that nobody has.
+    /// An empty one.
+    fn new(pool: &Arc<Allocator>, key: Key) -> Result<Arc<Self>, Errno> {
+        let frames = spin::Mutex::new(pool.allocate(CHUNK.min(key.version.size - key.index * CHUNK))?);
+        let (present, is_altered, claimed, settled) = Default::default();
+        Ok(Arc::new(Self { frames, present, is_altered, claimed, settled }))
+    }
+
+    /// Claims the first of `wanted` that nobody has.
     fn claim(self: &Arc<Self>, wanted: Blocks) -> Option<Claim> {
         let mut claimed = self.claimed.lock();
-        let free = Some(wanted & !*claimed).filter(|&free| free != 0)?;
-        let first = free.trailing_zeros();
-        let count = 1;
-        *claimed |= run(first, count);
-        Some(Claim { chunk: self.clone(), first, count })
+        let free = Some(wanted & !*claimed & !self.present.load(Relaxed)).filter(|&free| free != 0)?;
+        let at = u64::from(free.trailing_zeros()) * BLOCK;
+        *claimed |= block_at(at);
+        Some(Claim { chunk: self.clone(), at })
+    }
+
+    /// Fills the block at `at`, unless it is present.
+    fn fill(&self, at: u64, bytes: &[u8]) -> Result<(), Errno> {
+        let mut frames = self.frames.lock();
+        if !self.has(block_at(at)) {
+            frames.write(at, bytes)?;
+            self.present.fetch_or(block_at(at), Relaxed);
+        }
+        Ok(())
     }
 
     fn is_unclaimed(&self, wanted: Blocks) -> bool {
-        wanted & !*self.claimed.lock() != 0
+        wanted & !*self.claimed.lock() & !self.present.load(Relaxed) != 0
     }
 
     fn has(&self, wanted: Blocks) -> bool {
@@ -109,6 +161,23 @@ impl Cache {
         self.fetched.load(Relaxed)
     }
 
+    /// The block, if it is here.
+    pub fn block(&self, block: &Block) -> Option<Cached> {
+        let (key, at, len) = Key::of(block)?;
+        Some(Cached {
+            chunk: self.find(key).filter(|chunk| chunk.has(block_at(at)) && !chunk.is_altered.load(Relaxed))?,
+            at,
+            len: len as usize,
+        })
+    }
+
+    /// Keeps a block that has come over the tree, if `pool` has room. It never waits.
+    pub fn offer(&self, pool: &Arc<Allocator>, block: &Block, bytes: &[u8]) {
+        let Some((key, at, len)) = Key::of(block).filter(|&(.., len)| len == bytes.len() as u64) else { return };
+        self.fetched.fetch_add(len, Relaxed);
+        _ = self.find(key).map_or_else(|| self.make(pool, key), Ok).and_then(|chunk| chunk.fill(at, bytes));
+    }
+
     /// Copies `span` of `source`, which a rank has just written at `offset` in `file`, to wherever that is mapped.
     pub fn write_through(&self, file: FileId, offset: u64, source: &Source, span: Range<usize>) {
         let end = offset + span.len() as u64;
@@ -125,6 +194,7 @@ impl Cache {
             let (from, to) = (offset.max(base), end.min(base + CHUNK).min(limit));
             if from < to {
                 let part = span.start + (from - offset) as usize..span.start + (to - offset) as usize;
+                chunk.is_altered.store(true, Relaxed);
                 // It fails only if another thread has unmapped the buffer during the write.
                 _ = source.read_to_frames(part, &mut chunk.frames.lock(), from - base);
             }
@@ -138,25 +208,21 @@ impl Cache {
         Some(chunk.clone())
     }
 
-    fn find_or_make(
-        &self,
-        task: &Task,
-        key: Key,
-        make: impl FnOnce() -> Result<Arc<Chunk>, Errno>,
-    ) -> Result<Arc<Chunk>, Errno> {
+    fn find_or_make(&self, task: &Task, pool: &Arc<Allocator>, key: Key) -> Result<Arc<Chunk>, Errno> {
         if let Some(chunk) = self.find(key) {
             return Ok(chunk);
         }
         let _making = self.making.lock(task)?;
-        if let Some(chunk) = self.find(key) {
-            return Ok(chunk);
-        }
+        self.find(key).map_or_else(|| self.make(pool, key), Ok)
+    }
+
+    fn make(&self, pool: &Arc<Allocator>, key: Key) -> Result<Arc<Chunk>, Errno> {
         if self.chunks.lock().len() >= PLENTY {
             self.release_some();
         }
-        let chunk = make()?;
-        self.chunks.lock().insert(key, (chunk.clone(), self.uses.fetch_add(1, Relaxed)));
-        Ok(chunk)
+        // The receive path cannot wait its turn, so it may have made one meanwhile.
+        let chunk = Chunk::new(pool, key).or_else(|errno| self.find(key).ok_or(errno))?;
+        Ok(self.chunks.lock().entry(key).or_insert((chunk, self.uses.fetch_add(1, Relaxed))).0.clone())
     }
 }
 
@@ -175,6 +241,8 @@ pub struct Mapping {
     version: Version,
     /// As [`Key::copy`].
     copy: u64,
+    /// Whether other nodes are likely to want it too.
+    is_common: bool,
     chunks: spin::Mutex<BTreeMap<u64, Arc<Chunk>>>,
 }
 
@@ -194,21 +262,20 @@ impl Part {
 
 impl Mapping {
     /// The file behind `opening`, as `status` describes it.
-    pub fn new(opening: Arc<Opening>, status: Status) -> Arc<Self> {
+    pub fn new(opening: Arc<Opening>, status: Status, is_program: bool) -> Arc<Self> {
         let version = Version { size: status.stat.size.min(i64::MAX as u64), ..status.stat.version() };
         let copy = if status.settled { 0 } else { opening.client.cache.uses.fetch_add(1, Relaxed) + 1 };
-        Arc::new(Self { opening, version, copy, chunks: spin::Mutex::default() })
+        let is_common = is_program || opening.handle.is_shared();
+        Arc::new(Self { opening, version, copy, is_common, chunks: spin::Mutex::default() })
     }
 
-    /// Fills `sink` from `offset`, which must all lie in the first chunk. Whole [`PIECE`]s are fetched, since a loader
-    /// maps them next. `ESTALE` if the file has become another version.
+    /// Fills `sink` from `offset`, which must all lie in the first chunk. `ESTALE` if the file has become another version.
     pub fn read(&self, task: &Task, sink: &mut Sink, offset: u64) -> Result<usize, Errno> {
-        let (end, piece) = (self.version.size.min(offset + sink.len() as u64), PIECE as u64);
+        let end = self.version.size.min(offset + sink.len() as u64);
         if end <= offset {
             return Ok(0);
         }
-        let pieces = offset - offset % piece..self.version.size.min(end.next_multiple_of(piece));
-        let part = self.load(task, pieces, false)?.pop().ok_or(Errno::IO)?;
+        let part = self.load(task, offset..end, false)?.pop().ok_or(Errno::IO)?;
         sink.write_from_frames(0..(end - offset) as usize, &part.chunk.frames.lock(), offset)
     }
 
@@ -217,13 +284,7 @@ impl Mapping {
             return Ok(chunk.clone());
         }
         let client = &self.opening.client;
-        let make = || {
-            let frames = spin::Mutex::new(client.pool.allocate(CHUNK.min(self.version.size - index * CHUNK))?);
-            let (present, claimed, settled) = Default::default();
-            Ok(Arc::new(Chunk { frames, present, claimed, settled }))
-        };
-        let key = Key { file: self.version.file, version: self.version, copy: self.copy, index };
-        let chunk = client.cache.find_or_make(task, key, make)?;
+        let chunk = client.cache.find_or_make(task, &client.pool, Key::new(self.version, self.copy, index))?;
         Ok(self.chunks.lock().entry(index).or_insert(chunk).clone())
     }
 
@@ -266,25 +327,30 @@ impl Mapping {
                 }
                 let permit = client.reserve(task, PIECE)?;
                 let Some(claim) = part.chunk.claim(part.blocks()) else { break };
-                let (at, count) = (u64::from(claim.first) * BLOCK, claim.count);
-                let offset = part.index * CHUNK + at;
-                let len = (u64::from(count) * BLOCK).min(self.version.size - offset);
-                let through = self.opening.handle;
+                let offset = part.index * CHUNK + claim.at;
+                let (len, through) = (BLOCK.min(self.version.size - offset), self.opening.handle);
                 let call = match exact {
                     true => Call::Fetch { block: Block { version: self.version, index: offset / BLOCK }, through },
                     false => Call::File(through, FileOp::Read { offset: Some(offset), len: len as u32, lease: false }),
                 };
-                under_way.push_back(client.start(task, call, move |client, answer| {
-                    let (bytes, _permit) = (answer::data(answer, len as usize)?, permit);
+                let accept = move |client: &Arc<Client>, answer: Answer| {
+                    let (Claim { chunk, at }, _permit) = (&claim, permit);
+                    // The tree has put it there.
+                    if answer == Answer::Done && chunk.has(block_at(*at)) {
+                        return Ok(());
+                    }
+                    let bytes = answer::data(answer, len as usize)?;
                     if exact && bytes.len() as u64 != len {
                         return Err(Errno::IO);
                     }
-                    let mut frames = claim.chunk.frames.lock();
-                    frames.write(at, bytes)?;
-                    claim.chunk.present.fetch_or(run(claim.first, claim.count), Relaxed);
                     client.cache.fetched.fetch_add(bytes.len() as u64, Relaxed);
-                    Ok(())
-                }));
+                    chunk.is_altered.fetch_or(!exact, Relaxed);
+                    chunk.fill(*at, bytes)
+                };
+                under_way.push_back(match exact && self.is_common {
+                    true => client.start_shared(task, call, accept),
+                    false => client.start(task, call, accept),
+                });
             }
         }
         under_way.iter().try_for_each(|pending| pending.wait(task))

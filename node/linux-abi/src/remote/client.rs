@@ -4,13 +4,13 @@
 //! with, in order, even if the thread that asked has been killed: a file is closed again, a block is still cached.
 
 use super::budget::{Budget, Permit};
-use super::{answer, cache::Cache, inbox::Inbox, leases::Leases};
+use super::{answer, cache::Cache, inbox::Inbox, leases::Leases, tree::Tree};
 use crate::files::Source;
 use crate::memory::Allocator;
 use crate::platform::Platform;
 use crate::wait::WaitQueue;
 use crate::{Task, errno::Errno};
-use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::ops::{Deref, Range};
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -44,7 +44,8 @@ const READ_AHEAD_SHARE: u64 = 8;
 /// The highest of Linux's error numbers that a program may see.
 const MAX_ERRNO: u16 = 511;
 
-type Completion = Box<dyn FnOnce(&Arc<Client>, &Arc<Vec<u8>>, Result<Answer, Errno>) + Send>;
+/// It is given the message, the outcome in that, and the age of the outcome in nanoseconds.
+type Completion = Box<dyn FnOnce(&Arc<Client>, &Arc<Vec<u8>>, Result<Answer, Errno>, u64) + Send>;
 
 /// The data of a reply, left in its message.
 pub struct Bulk {
@@ -75,7 +76,9 @@ pub struct Client {
     pub locked: spin::Mutex<BTreeSet<(FileId, u32)>>,
     /// Set when the job is over, and iod with it.
     pub ended: AtomicBool,
-    iod: Nid,
+    pub iod: Nid,
+    /// `None` if the node has neither a parent nor a child.
+    pub tree: Option<Tree>,
     in_flight: Arc<Budget>,
     next_tag: AtomicU64,
     completions: spin::Mutex<BTreeMap<Tag, Completion>>,
@@ -89,6 +92,7 @@ pub struct Pending<T> {
 
 struct Slot<T> {
     result: spin::Mutex<Option<Result<T, Errno>>>,
+    age: AtomicU64,
     filled: WaitQueue,
 }
 
@@ -98,8 +102,13 @@ impl<T> Pending<T> {
         task.wait_killable(&self.slot.filled, None, || self.slot.result.lock().take())?
     }
 
+    /// For how many nanoseconds the tree had kept the result when it came.
+    pub fn age(&self) -> u64 {
+        self.slot.age.load(Relaxed)
+    }
+
     /// The result of a request that may wait for another process. A signal cancels it, unless it succeeds first.
-    pub fn wait_or_cancel(self, client: &Client, task: &Task) -> Result<T, Errno> {
+    pub fn wait_or_cancel(&self, client: &Arc<Client>, task: &Task) -> Result<T, Errno> {
         task.wait_until(&self.slot.filled, None, || self.slot.result.lock().take()).unwrap_or_else(|_| {
             client.post(task.rank().id(), Call::Cancel(self.tag));
             self.wait(task).map_err(|errno| if errno == Errno::INTR { Errno::RESTART } else { errno })
@@ -109,7 +118,7 @@ impl<T> Pending<T> {
 
 impl Client {
     /// A client of the iod on node `iod`.
-    pub fn new(platform: Arc<dyn Platform>, iod: Nid, pool: Arc<Allocator>) -> Arc<Self> {
+    pub fn new(platform: Arc<dyn Platform>, iod: Nid, tree: Option<Tree>, pool: Arc<Allocator>) -> Arc<Self> {
         Arc::new(Self {
             platform,
             leases: Leases::new(),
@@ -123,6 +132,7 @@ impl Client {
             locked: spin::Mutex::default(),
             ended: AtomicBool::new(false),
             iod,
+            tree,
             in_flight: Budget::new(IN_FLIGHT),
             next_tag: AtomicU64::new(0),
             completions: spin::Mutex::default(),
@@ -130,19 +140,43 @@ impl Client {
     }
 
     /// Sends a request that needs no reply.
-    pub fn post(&self, rank: Rank, call: Call) {
-        self.platform.send(self.iod, wire::encode(&Request { rank, tag: None, call }));
+    pub fn post(self: &Arc<Self>, rank: Rank, call: Call) {
+        let request = Request { rank, tag: None, call };
+        self.send(&request.call, wire::encode(&request));
+    }
+
+    /// Sends `message`, which holds `call`, by the way that this takes.
+    fn send(self: &Arc<Self>, call: &Call, message: Vec<u8>) {
+        if !self.tree.as_ref().is_some_and(|tree| tree.gathers(self, call, &message)) {
+            self.platform.send(self.iod, message);
+        }
     }
 
     /// Sends a request. `accept` runs on the receive path, so it must not wait, nor hold the client.
     pub fn start<T: Send + 'static>(
-        &self,
+        self: &Arc<Self>,
         task: &Task,
         call: Call,
         accept: impl FnOnce(&Arc<Client>, Answer) -> Result<T, Errno> + Send + 'static,
     ) -> Pending<T> {
         let (tag, request) = self.request(task, call);
-        self.submit(task, tag, wire::encode(&request), |client, _, answer| accept(client, answer))
+        let pending = self.expect(task, tag, |client, _, answer| accept(client, answer));
+        self.send(&request.call, wire::encode(&request));
+        pending
+    }
+
+    /// As [`Client::start`], for a call that other nodes are likely to make too, and whose answer is the same for all.
+    pub fn start_shared<T: Send + 'static>(
+        self: &Arc<Self>,
+        task: &Task,
+        call: Call,
+        accept: impl FnOnce(&Arc<Client>, Answer) -> Result<T, Errno> + Send + 'static,
+    ) -> Pending<T> {
+        let Some(tree) = &self.tree else { return self.start(task, call, accept) };
+        let (tag, request) = self.request(task, call);
+        let pending = self.expect(task, tag, |client, _, answer| accept(client, answer));
+        tree.share(self, tag, &request);
+        pending
     }
 
     /// As [`Client::start`], for a call whose answer is at most `most` bytes of data.
@@ -154,16 +188,18 @@ impl Client {
         accept: impl FnOnce(&Arc<Client>, Bulk) -> Result<T, Errno> + Send + 'static,
     ) -> Pending<T> {
         let (tag, request) = self.request(task, call);
-        self.submit(task, tag, wire::encode(&request), move |client, message, answer| {
+        let pending = self.expect(task, tag, move |client, message, answer| {
             let data = answer::data(answer, most)?;
             let start = data.as_ptr().addr() - message.as_ptr().addr();
             accept(client, Bulk { message: message.clone(), span: start..start + data.len() })
-        })
+        });
+        self.platform.send(self.iod, wire::encode(&request));
+        pending
     }
 
     /// As [`Client::start`], for a call that ends in empty data, in place of which goes `span` of `source`.
     pub fn start_write<T: Send + 'static>(
-        &self,
+        self: &Arc<Self>,
         task: &Task,
         call: Call,
         (source, span): (&Source, Range<usize>),
@@ -171,7 +207,9 @@ impl Client {
     ) -> Result<Pending<T>, Errno> {
         let (tag, request) = self.request(task, call);
         let message = wire::encode_with_data(&request, span.len(), |room| source.read(span.start, room))?;
-        Ok(self.submit(task, tag, message, |_, _, answer| accept(answer)))
+        let pending = self.expect(task, tag, |_, _, answer| accept(answer));
+        self.send(&request.call, message);
+        Ok(pending)
     }
 
     fn request<'a>(&self, task: &Task, call: Call<'a>) -> (Tag, Request<'a>) {
@@ -179,29 +217,29 @@ impl Client {
         (tag, Request { rank: task.rank().id(), tag: Some(tag), call })
     }
 
-    fn submit<T: Send + 'static>(
+    /// Prepares for the reply to a request that is about to be sent.
+    fn expect<T: Send + 'static>(
         &self,
         task: &Task,
         tag: Tag,
-        message: Vec<u8>,
         accept: impl FnOnce(&Arc<Client>, &Arc<Vec<u8>>, Answer) -> Result<T, Errno> + Send + 'static,
     ) -> Pending<T> {
-        let slot = Arc::new(Slot { result: spin::Mutex::new(None), filled: WaitQueue::new() });
+        let slot = Arc::new(Slot { result: spin::Mutex::new(None), age: AtomicU64::new(0), filled: WaitQueue::new() });
         let pending = Pending { tag, slot: slot.clone() };
-        let completion: Completion = Box::new(move |client, message, outcome| {
+        let completion: Completion = Box::new(move |client, message, outcome, age| {
             let result = outcome.and_then(|answer| accept(client, message, answer));
+            slot.age.store(age, Relaxed);
             *slot.result.lock() = Some(result);
             slot.filled.notify_all();
         });
         self.completions.lock().insert(tag, completion);
         task.rank().count_forwarded_call();
-        self.platform.send(self.iod, message);
         pending
     }
 
     /// Sends a request, and waits for its result.
     pub fn call<T: Send + 'static>(
-        &self,
+        self: &Arc<Self>,
         task: &Task,
         call: Call,
         accept: impl FnOnce(Answer) -> Result<T, Errno> + Send + 'static,
@@ -219,62 +257,27 @@ impl Client {
         self.in_flight.try_take(bytes)
     }
 
-    /// Moves `len` bytes as `plan` says. `start` sends for a span, and `finish` takes its result and says how many
-    /// bytes were moved. It stops at the first span that falls short, and an error counts only if it comes first.
-    pub fn pipeline<T>(
-        &self,
-        task: &Task,
-        len: usize,
-        plan: Plan,
-        mut start: impl FnMut(Range<usize>, Permit) -> Result<Pending<T>, Errno>,
-        mut finish: impl FnMut(usize, T) -> Result<usize, Errno>,
-    ) -> Result<usize, Errno> {
-        let mut under_way = VecDeque::new();
-        let (mut sent, mut done, mut failure) = (0, 0, None);
-        loop {
-            while sent < len && under_way.len() < plan.depth && failure.is_none() {
-                let span = sent..len.min(sent + plan.piece);
-                let permit = match under_way.is_empty() {
-                    true => self.reserve(task, span.len()),
-                    false => match self.try_reserve(span.len()) {
-                        Some(permit) => Ok(permit),
-                        None => break,
-                    },
-                };
-                match permit.and_then(|permit| start(span.clone(), permit)) {
-                    Ok(pending) => under_way.push_back((span.len(), pending)),
-                    Err(errno) => failure = Some(errno),
-                }
-                sent = span.end;
-            }
-            let Some((wanted, pending)) = under_way.pop_front() else { break };
-            let moved = pending.wait(task).and_then(|result| finish(done, result));
-            done += moved.unwrap_or(0);
-            if moved != Ok(wanted) {
-                failure = moved.err();
-                // Nothing of a call may happen after it has returned.
-                under_way.iter().for_each(|(_, pending)| drop(pending.wait(task)));
-                break;
-            }
+    /// Takes a message from the network, and ignores what is neither from our iod nor from a neighbour in the tree.
+    pub fn deliver(self: &Arc<Self>, from: Nid, message: Vec<u8>) {
+        match self.tree.as_ref().zip(relay::Message::decode(&message)) {
+            Some((tree, (relayed, data))) => tree.receive(self, from, relayed, data),
+            None if from == self.iod => self.take_notice(message),
+            None => {}
         }
-        failure.filter(|_| done == 0).map_or(Ok(done), Err)
     }
 
-    /// Takes a message from the network, and ignores what is not a notice from our iod.
-    pub fn deliver(self: &Arc<Self>, from: Nid, message: Vec<u8>) {
-        if from != self.iod {
-            return;
-        }
+    /// Takes a message of iod's.
+    pub fn take_notice(self: &Arc<Self>, message: Vec<u8>) {
         let message = Arc::new(message);
         match wire::decode(&message) {
-            Ok(Notice::Reply(reply)) => self.complete(&message, reply),
+            Ok(Notice::Reply(reply)) => self.complete(&message, reply, 0),
             Ok(Notice::Stream { handle, events, reply, arrival }) => {
                 let inbox = self.inboxes.lock().get(&handle).cloned();
                 if let Some(inbox) = inbox {
                     inbox.update(events, arrival.filter(|arrival| arrival.granted || reply.is_some()));
                 }
                 if let Some(reply) = reply {
-                    self.complete(&message, reply);
+                    self.complete(&message, reply, 0);
                 }
             }
             Ok(Notice::Changed(file)) => self.leases.expire(file),
@@ -283,20 +286,12 @@ impl Client {
         }
     }
 
-    fn complete(self: &Arc<Self>, message: &Arc<Vec<u8>>, Reply { tag, outcome }: Reply) {
+    /// Takes a reply that is `age` nanoseconds old, and whose data is in `message`.
+    pub fn complete(self: &Arc<Self>, message: &Arc<Vec<u8>>, Reply { tag, outcome }: Reply, age: u64) {
         let errno = |number| if (1..=MAX_ERRNO).contains(&number) { Errno(number.into()) } else { Errno::IO };
         let completion = self.completions.lock().remove(&tag);
         if let Some(completion) = completion {
-            completion(self, message, outcome.map_err(|error| errno(error.0)));
+            completion(self, message, outcome.map_err(|error| errno(error.0)), age);
         }
     }
-}
-
-/// How a transfer is cut up.
-#[derive(Debug, Clone, Copy)]
-pub struct Plan {
-    /// The bytes in a message.
-    pub piece: usize,
-    /// How many messages may be under way.
-    pub depth: usize,
 }

@@ -82,10 +82,14 @@ impl Directory {
         }
         let permit = client.reserve(task, BATCH)?;
         let op = FileOp::List { position: place.position, len: BATCH as u32 };
-        let (records, last, _permit) = opening.call(task, op, |answer| match answer {
+        let accept_entries = |answer: Answer| match answer {
             Answer::Entries { last, records } if records.len() <= BATCH => Ok((records.to_vec(), last, permit)),
             _ => Err(Errno::IO),
-        })?;
+        };
+        let (records, last, _permit) = match is_shared {
+            true => opening.call_shared(task, op, accept_entries)?,
+            false => opening.call(task, op, accept_entries)?,
+        };
         place.pass(&records, last, accept)?;
         if let Some(_room) = (is_shared && last).then(|| client.listings.try_take(records.len())).flatten() {
             opening.listing.call_once(|| Listing { records, _room });

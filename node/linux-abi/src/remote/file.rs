@@ -38,11 +38,25 @@ enum Body {
 
 impl HostFile {
     /// Sends a call that opens a file.
-    pub fn start_open(client: &Client, task: &Task, call: Call) -> Pending<Arc<HostFile>> {
+    pub fn start_open(client: &Arc<Client>, task: &Task, call: Call) -> Pending<Arc<HostFile>> {
         let (rank, stamp) = (task.rank().id(), client.leases.stamp(task.platform()));
         client.start(task, call, move |client, answer| match answer {
             Answer::Opened(opened) => Ok(Self::new(client, rank, opened, stamp)),
             _ => Err(Errno::IO),
+        })
+    }
+
+    /// Asks for the descriptor that the rank starts with under `number`. But for rank 0, which has the input, one answer
+    /// does for all ranks in a tree.
+    pub fn start_inherit(client: &Arc<Client>, task: &Task, number: u32) -> Pending<Arc<HostFile>> {
+        let (rank, stamp) = (task.rank().id(), client.leases.stamp(task.platform()));
+        if rank == Rank(0) {
+            return Self::start_open(client, task, Call::Inherit(number));
+        }
+        client.start_shared(task, Call::Inherit(number), move |client, answer| {
+            let Answer::Opened(opened) = answer else { return Err(Errno::IO) };
+            let handle = opened.handle.as_inherited().map_or(opened.handle, |_| Handle::inherited(rank, number));
+            Ok(Self::new(client, rank, Opened { handle, ..opened }, stamp))
         })
     }
 
@@ -173,7 +187,7 @@ impl File for HostFile {
     }
 
     fn path(&self, task: &Task) -> Result<Vec<u8>, Errno> {
-        self.opening.call(task, FileOp::Path, answer::path)
+        self.opening.call_shared(task, FileOp::Path, answer::path)
     }
 
     fn reopen(&self, task: &Task, flags: OpenFlags) -> Result<Option<Arc<dyn File>>, Errno> {
@@ -261,7 +275,7 @@ impl File for HostFile {
         {
             return Ok(text.clone());
         }
-        Ok(Mapping::new(self.opening.clone(), self.status(task)?))
+        Ok(Mapping::new(self.opening.clone(), self.status(task)?, false))
     }
 
     fn socket(&self) -> Option<&dyn Socket> {

@@ -19,12 +19,24 @@ const RECORDS: usize = 256;
 pub struct Stamp {
     changes: u64,
     time: Instant,
+    /// How old it was then, which may be longer than the node has been up.
+    age: u64,
 }
 
 impl Stamp {
     /// Nanoseconds since.
     pub fn age(self, platform: &dyn Platform) -> u64 {
-        platform.now().0.saturating_sub(self.time.0)
+        platform.now().0.saturating_sub(self.time.0).saturating_add(self.age)
+    }
+
+    /// The same, but `nanoseconds` earlier.
+    pub fn backdated(self, nanoseconds: u64) -> Self {
+        Self { age: self.age.saturating_add(nanoseconds), ..self }
+    }
+
+    /// The same, but as young as if it were taken now.
+    pub fn renewed(self, platform: &dyn Platform) -> Self {
+        Self { time: platform.now(), ..self }
     }
 
     /// Whether it is younger than [`FRESH`].
@@ -52,7 +64,7 @@ impl Leases {
 
     /// The present.
     pub fn stamp(&self, platform: &dyn Platform) -> Stamp {
-        Stamp { changes: self.changes.load(SeqCst), time: platform.now() }
+        Stamp { changes: self.changes.load(SeqCst), time: platform.now(), age: 0 }
     }
 
     /// Notes that some name or attribute has changed.

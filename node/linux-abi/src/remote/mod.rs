@@ -12,11 +12,13 @@ mod ioctl;
 mod leases;
 mod names;
 mod opening;
+mod pipeline;
 mod regular;
 mod socket;
 mod stream;
+mod tree;
 
-use crate::files::{At, Change, Creation, Description, File, FileSystem, OpenFlags, Stat, StatFs};
+use crate::files::{At, Change, Creation, Description, File, FileSystem, OpenFlags, Stat, StatFs, path};
 use crate::memory::Allocator;
 use crate::platform::Platform;
 use crate::{Task, errno::Errno};
@@ -26,13 +28,17 @@ use core::any::Any;
 use core::sync::atomic::Ordering::Relaxed;
 use file::HostFile;
 use names::{Found, Names};
-use wire::Nid;
+use tree::Tree;
 use wire::io::{Call, INHERITED, Location, PathOp, data};
+use wire::{Nid, NodeRanks};
 
 /// A job's way to the service side.
 pub struct Remote {
     client: Arc<Client>,
     names: Names,
+    /// The paths of the program and of the directory that the ranks start with, which all nodes open.
+    program: Vec<u8>,
+    directory: Vec<u8>,
 }
 
 impl Drop for Remote {
@@ -42,9 +48,27 @@ impl Drop for Remote {
 }
 
 impl Remote {
-    /// A way to the iod on node `iod`, with its caches in `pool`.
-    pub fn new(platform: Arc<dyn Platform>, iod: Nid, pool: Arc<Allocator>) -> Self {
-        Self { client: Client::new(platform, iod, pool), names: Names::default() }
+    /// The way for `node`, with its caches in `pool`.
+    pub fn new(platform: Arc<dyn Platform>, job: &wire::job::Job, node: NodeRanks, pool: Arc<Allocator>) -> Self {
+        let tree = relay::Relay::new(&job.map, node.nid, job.iod).filter(|_| !job.own_iod).map(Tree::new);
+        let program = job.programs.get(node.program as usize).map_or(Vec::new(), |program| program.path.to_vec());
+        let (client, directory) = (Client::new(platform, job.iod, tree, pool), path::tidy(&job.directory));
+        Self { client, names: Names::default(), program, directory }
+    }
+
+    /// Greets the node's neighbours in the tree.
+    pub fn start(&self) {
+        self.client.tree.iter().for_each(|tree| tree.start(&self.client));
+    }
+
+    /// Goes on without a node that has died.
+    pub fn lost(&self, nid: Nid) {
+        self.client.tree.iter().for_each(|tree| tree.lost(&self.client, nid));
+    }
+
+    /// Leaves the tree, once the ranks here and on the nodes below have ended.
+    pub fn leave(&self) {
+        self.client.tree.iter().for_each(|tree| tree.leave(&self.client));
     }
 
     /// Takes a message from the network. It never waits.
@@ -59,8 +83,7 @@ impl Remote {
 
     /// Gives the first process of a rank the descriptors and the directory that it starts with.
     pub fn inherit(&self, task: &Task) -> Result<(), Errno> {
-        let asked: Vec<_> =
-            (0..INHERITED).map(|fd| HostFile::start_open(&self.client, task, Call::Inherit(fd))).collect();
+        let asked: Vec<_> = (0..INHERITED).map(|fd| HostFile::start_inherit(&self.client, task, fd)).collect();
         crate::files::open_working_directory(task);
         for (fd, pending) in (0..).zip(asked) {
             match pending.wait(task) {
@@ -75,9 +98,22 @@ impl Remote {
         Ok(())
     }
 
+    /// Whether the answer to `op` on `at` may be kept: it is about software, or is a step of every node's load in a tree.
+    fn is_kept(&self, at: At, op: &PathOp) -> bool {
+        let is_of_load = || match *op {
+            PathOp::Open { flags, .. } if OpenFlags::from_bits_retain(flags).contains(OpenFlags::PATH) => {
+                flags & OpenFlags::DIRECTORY.bits() != 0 && path::tidy(at.path) == self.directory
+            }
+            PathOp::Stat { .. } => self.names.was_searched(at.path),
+            _ => at.path == self.program,
+        };
+        op.only_looks()
+            && (names::is_software(at) || self.client.tree.is_some() && at.directory.is_none() && is_of_load())
+    }
+
     /// Does an operation that changes nothing, from memory if it can.
     fn look(&self, task: &Task, at: At, op: PathOp) -> Result<Found, Errno> {
-        if names::is_software(at) {
+        if self.is_kept(at, &op) {
             return self.names.look_up(&self.client, task, at.path, op, self.client.leases.stamp(task.platform()));
         }
         self.client.call(task, Call::Path(locate(at)?, op), Found::new)
@@ -99,10 +135,12 @@ fn locate(at: At<'_>) -> Result<Location<'_>, Errno> {
 impl FileSystem for Remote {
     fn open(&self, task: &Task, at: At, flags: OpenFlags, creation: Creation) -> Result<Arc<dyn File>, Errno> {
         let op = PathOp::Open { flags: (flags - OpenFlags::CLOEXEC).bits(), creation };
-        if op.only_looks() && names::is_software(at) {
+        if self.is_kept(at, &op) {
             let stamp = self.client.leases.stamp(task.platform());
             return match self.names.look_up(&self.client, task, at.path, op, stamp)? {
-                Found::Shared(opening, opened) => Ok(HostFile::sharing(opening, task.rank().id(), opened, stamp)),
+                Found::Shared(opening, opened) => {
+                    Ok(HostFile::sharing(opening, task.rank().id(), opened, stamp.renewed(task.platform())))
+                }
                 Found::Private(file) => Ok(file),
                 _ => Err(Errno::IO),
             };

@@ -9,12 +9,10 @@ use super::leases::Stamp;
 use super::{answer, opening::Opening};
 use crate::files::At;
 use crate::{Task, errno::Errno};
-use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
-
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::{sync::Arc, vec::Vec};
+use relay::LIFETIME;
 use wire::io::{Answer, Call, Kind, Opened, PathOp, Status, Surveyed, data};
-
-/// Nanoseconds for which answers are kept.
-const LIFETIME: u64 = 10 * crate::time::SECOND;
 
 /// The heap that answers may take.
 const CAPACITY: usize = 512 << 10;
@@ -44,6 +42,10 @@ pub fn is_software(at: At) -> bool {
         && (SYSTEM_DIRECTORIES.iter().any(|directory| at.path.starts_with(directory))
             || ENDINGS.iter().any(|ending| at.path.ends_with(ending))
             || MARKS.iter().any(contains))
+}
+
+fn is_library(path: &[u8]) -> bool {
+    path.ends_with(b".so") || path.windows(4).any(|window| window == b".so.")
 }
 
 /// The answer to a look-up.
@@ -85,9 +87,18 @@ struct Table {
     oldest: Option<Stamp>,
     /// The directory of the latest files whose attributes had to be asked for, and how many there were.
     streak: (Vec<u8>, u32),
+    /// The directories in which a library was looked for in vain.
+    searched: BTreeSet<Vec<u8>>,
 }
 
 impl Table {
+    fn note_search(&mut self, library: &[u8]) {
+        let directory = crate::files::path::parent(library);
+        if self.searched.insert(directory.to_vec()) {
+            self.bytes += ENTRY_COST + directory.len();
+        }
+    }
+
     /// Notes that `op` on `path` must be asked, and gives the directory if it is time to survey that.
     fn note_miss<'a>(&mut self, path: &'a [u8], op: &PathOp) -> Option<&'a [u8]> {
         let directory = &path[..path.iter().rposition(|&byte| byte == b'/')? + 1];
@@ -101,8 +112,20 @@ impl Table {
 }
 
 impl Names {
+    /// Whether a library was looked for in the directory `path`. The dynamic linker asks next whether that exists.
+    pub fn was_searched(&self, path: &[u8]) -> bool {
+        self.0.lock().searched.contains(path)
+    }
+
     /// Does `op`, which changes nothing, on the absolute `path`. The answer was true after `stamp`.
-    pub fn look_up(&self, client: &Client, task: &Task, path: &[u8], op: PathOp, stamp: Stamp) -> Result<Found, Errno> {
+    pub fn look_up(
+        &self,
+        client: &Arc<Client>,
+        task: &Task,
+        path: &[u8],
+        op: PathOp,
+        stamp: Stamp,
+    ) -> Result<Found, Errno> {
         let call = Call::LookUp(data(path), op.clone());
         let question = wire::encode(&call);
         if let Some(answer) = self.with_table(client, |table| table.answers.get(&question).cloned()) {
@@ -114,18 +137,30 @@ impl Names {
             _ = self.survey(client, task, directory, op, stamp);
         }
         let answer = pending.wait_or_cancel(client, task);
-        self.keep(client, question, &answer, stamp);
+        self.keep(client, question, &answer, stamp.backdated(pending.age()));
+        if client.tree.is_some() && matches!(answer, Err(Errno::NOENT)) && is_library(path) {
+            self.with_table(client, |table| table.note_search(path));
+        }
         answer
     }
 
     /// Learns what `op` would say of each file in `directory`, which ends with a slash.
-    fn survey(&self, client: &Client, task: &Task, directory: &[u8], op: PathOp, stamp: Stamp) -> Result<(), Errno> {
+    fn survey(
+        &self,
+        client: &Arc<Client>,
+        task: &Task,
+        directory: &[u8],
+        op: PathOp,
+        stamp: Stamp,
+    ) -> Result<(), Errno> {
         let permit = client.reserve(task, PIECE)?;
-        let (records, _permit) = client
-            .call(task, Call::Survey(data(directory)), |answer| Ok((answer::data(answer, PIECE)?.to_vec(), permit)))?;
+        let pending = client.start_shared(task, Call::Survey(data(directory)), |_, answer| {
+            Ok((answer::data(answer, PIECE)?.to_vec(), permit))
+        });
+        let (records, _permit) = pending.wait(task)?;
         for Surveyed { name, status } in Surveyed::all_in(&records) {
             let question = wire::encode(&Call::LookUp(data(&[directory, name].concat()), op.clone()));
-            self.keep(client, question, &Ok(Found::Status(status)), stamp);
+            self.keep(client, question, &Ok(Found::Status(status)), stamp.backdated(pending.age()));
         }
         Ok(())
     }
@@ -141,7 +176,7 @@ impl Names {
         self.with_table(client, |table| {
             if client.leases.names_hold(stamp) && !client.platform.heap_is_low() {
                 table.bytes += ENTRY_COST + question.len() + target_len;
-                table.oldest.get_or_insert(stamp);
+                table.oldest = table.oldest.into_iter().chain([stamp]).max_by_key(|it| it.age(&*client.platform));
                 table.answers.entry(question).or_insert_with(|| answer.clone());
             }
         });
@@ -160,9 +195,9 @@ impl Names {
     }
 }
 
-fn ask(client: &Client, task: &Task, call: Call, stamp: Stamp) -> Pending<Found> {
+fn ask(client: &Arc<Client>, task: &Task, call: Call, stamp: Stamp) -> Pending<Found> {
     let rank = task.rank().id();
-    client.start(task, call, move |client, answer| match answer {
+    client.start_shared(task, call, move |client, answer| match answer {
         Answer::Opened(opened @ Opened { kind: Kind::Regular { .. } | Kind::Directory, .. }) => {
             Ok(Found::Shared(Opening::new(client, rank, &opened), opened))
         }

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use wire::Rank;
 use wire::io::{Answer, Call, FileId, FileOp, Handle, Opened};
 
-/// A handle of iod's, which is closed when this is dropped.
+/// A handle of iod's, which is closed when this is dropped, unless other nodes share it.
 pub struct Opening {
     pub client: Arc<Client>,
     pub handle: Handle,
@@ -33,11 +33,24 @@ impl Opening {
     ) -> Result<T, Errno> {
         self.client.call(task, Call::File(self.handle, op), accept)
     }
+
+    /// As [`Opening::call`], for what may be answered as it was for another node, if that has the same opening.
+    pub fn call_shared<T: Send + 'static>(
+        &self,
+        task: &Task,
+        op: FileOp,
+        accept: impl FnOnce(Answer) -> Result<T, Errno> + Send + 'static,
+    ) -> Result<T, Errno> {
+        if !self.handle.is_shared() {
+            return self.call(task, op, accept);
+        }
+        self.client.start_shared(task, Call::File(self.handle, op), |_, answer| accept(answer)).wait(task)
+    }
 }
 
 impl Drop for Opening {
     fn drop(&mut self) {
-        if !self.client.ended.load(Relaxed) {
+        if !self.client.ended.load(Relaxed) && !self.handle.is_shared() {
             self.client.post(self.rank, Call::Close(self.handle));
         }
     }

@@ -1,8 +1,8 @@
 //! Reading and writing the host's regular files and devices.
 
-use super::client::{DEPTH, PIECE, Plan};
+use super::client::{DEPTH, PIECE};
 use super::{ahead::ReadAhead, cache::Mapping, leases::Stamp};
-use super::{answer, opening::Opening};
+use super::{answer, opening::Opening, pipeline::Plan};
 use crate::files::{Seek, Sink, Source, Transfer};
 use crate::wait::Mutex;
 use crate::{Task, errno::Errno};
@@ -39,7 +39,7 @@ impl Text {
         // A file that the host makes up as it is read has no length.
         let is_module = is_software && (1..=LONGEST_MODULE).contains(&status.stat.size);
         (status.settled && (is_program || is_module)).then(|| Self {
-            mapping: Mapping::new(opening.clone(), status),
+            mapping: Mapping::new(opening.clone(), status, is_program),
             opened,
             is_program,
         })

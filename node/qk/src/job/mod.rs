@@ -89,9 +89,15 @@ pub fn deliver(from: Nid, message: Vec<u8>) {
     abi().inspect(|abi| abi.deliver(from, message));
 }
 
+/// Tells the job, if there is one, that a node has stopped answering.
+pub fn peer_lost(nid: Nid) {
+    abi().inspect(|abi| abi.remote().lost(nid));
+}
+
 /// Lets go of the job. Its memory is free again once its last thread has left its core.
 pub fn revoke() -> Option<NodeReport> {
     let Running { job, abi } = RUNNING.lock().take()?;
+    abi.remote().leave();
     let memory = memory::node();
     let mut traffic = net::take_traffic();
     job.portals.end(&mut traffic);

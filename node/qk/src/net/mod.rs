@@ -194,6 +194,7 @@ impl<N: Nic> Host for Network<N> {
             self.with_mailbox(channel, |mailbox| mailbox.peer_lost(peer));
         }
         portals::peer_lost(peer);
+        job::peer_lost(peer);
         pct::peer_lost(peer);
     }
 
