@@ -30,5 +30,6 @@ mod portals_linux;
 mod runtime;
 mod shmem;
 mod smartmap;
+mod spread;
 mod streams;
 mod surroundings;

@@ -14,7 +14,10 @@
 #define INVALID(call) EXPECT(call, PTL_ARG_INVALID)
 
 enum { BARRIER, DATA, FLOOD };
-enum { MAX_RANKS = 8, LARGE = (2 << 20) + 13, PAGE = 4096 };
+#ifndef MAX_RANKS
+#define MAX_RANKS 8
+#endif
+enum { LARGE = (2 << 20) + 13, PAGE = 4096 };
 enum { QUIET = PTL_ME_EVENT_LINK_DISABLE | PTL_ME_EVENT_COMM_DISABLE, BOTH = PTL_ME_OP_PUT | PTL_ME_OP_GET };
 
 static unsigned rank, size;

@@ -3,6 +3,7 @@
 use super::error::status;
 use super::job::{Action, Event, Progress, Record};
 use super::meter::Reading;
+use super::report::Served;
 use super::streams::Streams;
 use machine::network::Channel;
 use machine::standing::Eviction;
@@ -118,6 +119,11 @@ impl Driver {
     /// Has `server` serve the nodes' forwarded calls.
     pub fn serve_io(&self, server: iod::Server) {
         self.inbox.iod.get_or_init(|| server);
+    }
+
+    /// What its iod has done, if it has one.
+    pub fn served(&self) -> Option<Served> {
+        self.inbox.iod.get().map(|iod| Served { messages: iod.messages(), fetched_bytes: iod.fetched_bytes() })
     }
 
     /// The time on its clock.

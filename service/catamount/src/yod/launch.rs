@@ -113,7 +113,8 @@ pub fn run(options: &Options, plan: &Plan, site: Site) -> Result<u8, Error> {
     messages.extend(error.iter().map(|error| error.message.clone()));
     if let Some(file) = report {
         let (system, crowded, elapsed) = (options.system(), machine.is_crowded(), driver.now());
-        let facts = Facts { system, accel, crowded, nodes: &nodes, map, error: error.as_ref(), smartmap, elapsed };
+        let iod = driver.served();
+        let facts = Facts { iod, system, accel, crowded, nodes: &nodes, map, error: error.as_ref(), smartmap, elapsed };
         if let Err(unwritten) = report::write(file, &facts, &end.record).cannot("write the report") {
             messages.push(unwritten.message.clone());
             error.get_or_insert(unwritten);

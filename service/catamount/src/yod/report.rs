@@ -38,6 +38,17 @@ pub struct Facts<'a> {
     pub smartmap: &'a BTreeMap<wire::Rank, smartmap::Outcome>,
     /// The time since yod started.
     pub elapsed: Duration,
+    /// What yod's iod did, if it had one.
+    pub iod: Option<Served>,
+}
+
+/// What an iod did.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Served {
+    /// The messages that it took from nodes.
+    pub messages: u64,
+    /// The bytes of programs and mapped files that it sent.
+    pub fetched_bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -50,6 +61,7 @@ struct Report<'a> {
     crowded: bool,
     boot_seconds: Option<f64>,
     elapsed_seconds: f64,
+    iod: Option<Served>,
     ranks: Vec<Rank<'a>>,
     nodes: Vec<Node>,
 }
@@ -125,6 +137,7 @@ pub fn write(to: impl Write, facts: &Facts<'_>, record: &Record) -> io::Result<(
         crowded: facts.crowded,
         boot_seconds: record.loaded_at.map(|at| at.as_secs_f64()),
         elapsed_seconds: facts.elapsed.as_secs_f64(),
+        iod: facts.iod,
         ranks: places.map(|(id, nid)| rank(id, nid, record.ends.get(&id), facts, symbols)).collect(),
         nodes: facts.nodes.iter().map(|spec| node(spec, record.reports.get(&spec.nid), on_qk)).collect(),
     };

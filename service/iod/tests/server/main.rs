@@ -5,3 +5,4 @@ mod files;
 mod locks;
 mod node;
 mod streams;
+mod tree;
