@@ -37,13 +37,22 @@ impl Topology {
     ///
     /// No core gives a second thread until each has given one.
     pub fn choose(&self, count: usize) -> Option<Vec<u32>> {
+        let mut chosen = self.in_turns().get(..count)?.to_vec();
+        chosen.sort_unstable();
+        Some(chosen.iter().map(|thread| thread.cpu).collect())
+    }
+
+    /// All the processors, in the order in which [`Topology::choose`] adds them.
+    pub fn best_first(&self) -> Vec<u32> {
+        self.in_turns().iter().map(|thread| thread.cpu).collect()
+    }
+
+    fn in_turns(&self) -> Vec<Thread> {
         let mut taken = BTreeMap::new();
         let turn = |&thread: &Thread| (*taken.entry(thread.core).and_modify(|turn| *turn += 1).or_insert(0), thread);
         let mut threads: Vec<(u32, Thread)> = self.0.iter().map(turn).collect();
         threads.sort_unstable();
-        let mut chosen: Vec<_> = threads.get(..count)?.iter().map(|&(_, thread)| thread).collect();
-        chosen.sort_unstable();
-        Some(chosen.iter().map(|thread| thread.cpu).collect())
+        threads.into_iter().map(|(_, thread)| thread).collect()
     }
 }
 

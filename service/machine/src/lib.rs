@@ -13,6 +13,7 @@ mod nodes;
 mod process;
 mod qemu;
 mod shape;
+pub mod slurm;
 pub mod standing;
 
 pub use cabinet::{Node, System};

@@ -11,7 +11,7 @@ use super::plan::Plan;
 use super::program::Programs;
 use super::report::{self, Facts};
 use super::scratch::Scratch;
-use super::streams::Streams;
+use super::streams::{Outlets, Printer, Streams, input};
 use super::{loopback, meter, portals, say, signals, smartmap, verdict};
 use crate::{image, units};
 use machine::network::Channel;
@@ -157,7 +157,8 @@ fn connect(
 ) -> io::Result<Streams> {
     let failures = driver.inbox();
     let on_failure = move |errno| failures.event(Event::OutputFailed(errno));
-    let (streams, ends) = Streams::open(job.map.size(), options.label, on_failure)?;
+    let printer = |outlet| Printer::new(outlet, job.map.size(), options.label);
+    let (streams, ends) = Streams::open(0..job.map.size(), Outlets::find()?, Some(input::open()?), printer, on_failure)?;
     let mut ranks = (0..).map(Rank).zip(ends).map(|(rank, [input, output, errors])| {
         (rank, [input, output, errors, pmi.pmi1_socket(rank).expect("each rank's socket is taken once")])
     });
