@@ -44,7 +44,9 @@ impl Yod {
         // Cargo's search path would make every dynamic program look through a dozen directories for each library.
         for name in [
             "LD_LIBRARY_PATH",
+            "SLURM_JOB_ID",
             "YOD_OS",
+            "YOD_SLURM",
             "YOD_TIME_LIMIT",
             "YOD_SMARTMAP",
             "YOD_PORTALS",

@@ -45,6 +45,8 @@ pub struct Settings {
     pub crowded: bool,
     /// The node is a standing machine's, and serves one job after another.
     pub standing: bool,
+    /// The node is within a Slurm step, all of whose processes may get the signals that are meant for the ranks.
+    pub in_step: bool,
 }
 
 /// What a job needs of a Linux node beside its description.

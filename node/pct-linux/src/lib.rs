@@ -5,6 +5,7 @@
 
 mod children;
 mod cleanup;
+pub mod echoes;
 pub mod handover;
 mod heap;
 mod heritage;
@@ -24,8 +25,9 @@ pub use children::{kill_orphans, kill_strays};
 pub use cleanup::remove_scratch;
 pub use heritage::Heritage;
 
+use echoes::{Echoes, STOP_IN_STEP};
 use handover::Settings;
-use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM, SIGTSTP};
+use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGTSTP};
 use pct::{Event, Kernel, Pct, Peers};
 use ranks::Ranks;
 use rustix::process::{self, Signal};
@@ -70,13 +72,14 @@ impl Inbox {
 }
 
 /// Serves as a node until `SIGTERM` comes, or the service side is lost. `SIGTSTP` pauses the ranks until `SIGCONT`.
+/// Within a Slurm step, [`STOP_IN_STEP`] takes the place of `SIGTERM`.
 ///
 /// `handover` is the PCT's end of a [`handover::Sender`]. `connect` joins the network.
 /// The process must have only one thread so far.
 pub fn serve<N: Network>(handover: OwnedFd, connect: impl FnOnce(&Settings, Inbox) -> io::Result<N>) -> io::Result<()> {
     // This takes the number of the ranks' PMI-1 socket if it is free, so that nothing that a new rank needs has it.
     let placeholder = File::open("/dev/null")?;
-    let signals = SIGCHLD | SIGTERM | SIGINT | SIGHUP | SIGTSTP | SIGCONT;
+    let signals = SIGCHLD | SIGTSTP | SIGCONT | STOP_IN_STEP | echoes::passed_on();
     signals.thread_block()?;
     process::set_child_subreaper(Some(process::getpid()))?;
     leave_terminal();
@@ -101,8 +104,10 @@ pub fn serve<N: Network>(handover: OwnedFd, connect: impl FnOnce(&Settings, Inbo
 
     let info = NodeInfo { cores: settings.cores, free_bytes: settings.memory };
     network.send(Nid::SERVICE, &Message::Ready(info));
-    let (mut pct, mut linux) =
-        (Pct::new(settings.nid), Linux { nid: settings.nid, info, ranks, network, started: Instant::now() });
+    let (mut pct, mut linux) = (
+        Pct::new(settings.nid),
+        Linux { nid: settings.nid, info, ranks, network, started: Instant::now(), echoes: Echoes::default() },
+    );
     let mut door = Door::default();
     while !pct.is_orphaned() {
         let wait = pct.deadline().map_or(Duration::MAX, |deadline| deadline.saturating_sub(linux.now()));
@@ -115,10 +120,11 @@ pub fn serve<N: Network>(handover: OwnedFd, connect: impl FnOnce(&Settings, Inbo
             Input::Event(event) if matches!(*event, Event::Lost(Nid::SERVICE)) => break,
             Input::Event(event) => door.screen(*event).into_iter().for_each(|event| pct.handle(event, &mut linux)),
             Input::Tenant(job, tenant) => door.knock(job, tenant),
-            Input::Signal(SIGTERM | SIGINT | SIGHUP) => break,
             Input::Signal(SIGTSTP) => linux.ranks.signal(Signal::STOP),
             Input::Signal(SIGCONT) => linux.ranks.signal(Signal::CONT),
-            Input::Signal(_) => {}
+            Input::Signal(SIGCHLD) => {}
+            Input::Signal(signal) if settings.in_step && signal != STOP_IN_STEP => linux.echoes.expect(signal),
+            Input::Signal(_) => break,
         }
         if let Some((assignment, tenant)) = door.open() {
             linux.ranks.tenant = tenant;
@@ -160,6 +166,7 @@ struct Linux<N> {
     ranks: Ranks,
     network: N,
     started: Instant,
+    echoes: Echoes,
 }
 
 impl<N: Network> Peers for Linux<N> {
@@ -188,7 +195,7 @@ impl<N: Network> Kernel for Linux<N> {
     fn signal(&mut self, signal: u8) {
         if signal == wire::remains::LOCATE {
             self.ranks.locate();
-        } else if let Some(signal) = Signal::from_named_raw(signal.into()) {
+        } else if let Some(signal) = Signal::from_named_raw(signal.into()).filter(|_| !self.echoes.is_echo(signal)) {
             self.ranks.signal(signal);
             // A rank that has been stopped would otherwise never act on a request to end.
             if [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM].contains(&signal) {

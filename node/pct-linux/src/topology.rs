@@ -37,22 +37,19 @@ impl Topology {
     ///
     /// No core gives a second thread until each has given one.
     pub fn choose(&self, count: usize) -> Option<Vec<u32>> {
-        let mut chosen = self.in_turns().get(..count)?.to_vec();
-        chosen.sort_unstable();
-        Some(chosen.iter().map(|thread| thread.cpu).collect())
+        self.choose_among(count, |_| true)
     }
 
-    /// All the processors, in the order in which [`Topology::choose`] adds them.
-    pub fn best_first(&self) -> Vec<u32> {
-        self.in_turns().iter().map(|thread| thread.cpu).collect()
-    }
-
-    fn in_turns(&self) -> Vec<Thread> {
+    /// The same, of those that `is_free` says so of. It is asked of one after another until there are enough.
+    pub fn choose_among(&self, count: usize, mut is_free: impl FnMut(u32) -> bool) -> Option<Vec<u32>> {
         let mut taken = BTreeMap::new();
         let turn = |&thread: &Thread| (*taken.entry(thread.core).and_modify(|turn| *turn += 1).or_insert(0), thread);
         let mut threads: Vec<(u32, Thread)> = self.0.iter().map(turn).collect();
         threads.sort_unstable();
-        threads.into_iter().map(|(_, thread)| thread).collect()
+        let free = threads.into_iter().map(|(_, thread)| thread).filter(|thread| is_free(thread.cpu));
+        let mut chosen: Vec<_> = free.take(count).collect();
+        chosen.sort_unstable();
+        (chosen.len() == count).then(|| chosen.iter().map(|thread| thread.cpu).collect())
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::network::{self, LinkFaults, Network};
 use crate::process::Process;
 use crate::{Accel, Error, Handover, Listener, Qemu, host, linux};
+use nix::sys::signal::SigSet;
 use pct_linux::handover::Settings;
 use pct_linux::topology::Topology;
 use std::collections::BTreeMap;
@@ -35,6 +36,17 @@ impl System {
     }
 }
 
+/// What a node is given that belongs to a machine of several hosts, whose part on this one is a Slurm step.
+#[derive(Debug)]
+pub struct Member {
+    /// That machine's key.
+    pub key: [u8; 16],
+    /// A Linux node's processors, unless Linux is to share them out.
+    pub cpus: Option<Vec<u32>>,
+    /// Whether it has fewer real cores to itself than it has cores.
+    pub crowded: bool,
+}
+
 /// What a set of nodes is started in, and started again.
 pub(crate) struct Cabinet {
     pub network: Network,
@@ -44,6 +56,8 @@ pub(crate) struct Cabinet {
     pub system: System,
     /// Each Linux node's processors, if the host has enough for all.
     cpus: BTreeMap<Nid, Vec<u32>>,
+    /// Whether the nodes are within a Slurm step, whose signals they must outlive.
+    in_step: bool,
 }
 
 /// A node that has been started.
@@ -71,23 +85,30 @@ impl Cabinet {
             nodes.iter().map(|node| (node.nid, cpus.by_ref().take(node.cores as usize).collect())).collect()
         });
         let network = Network::start(key, faults, on_traffic)?;
-        Ok(Self { network, key, crowded: cores > host::cores() as usize, system, cpus })
+        Ok(Self { network, key, crowded: cores > host::cores() as usize, system, cpus, in_step: false })
+    }
+
+    /// The place of node `nid` alone, on `network`.
+    pub fn for_member(system: System, nid: Nid, Member { key, cpus, crowded }: Member, network: Network) -> Self {
+        Self { network, key, crowded, system, cpus: cpus.map(|cpus| (nid, cpus)).into_iter().collect(), in_step: true }
     }
 
     /// Starts `node`, without waiting: it says when it is ready, in a control message. `listener` hears of its end.
     pub fn start(&self, node: Node, standing: bool, listener: Listener) -> Result<Started, Error> {
-        let (&Self { key, crowded, .. }, Node { nid, cores, memory }) = (self, node);
+        let (&Self { key, crowded, in_step, .. }, Node { nid, cores, memory }) = (self, node);
         let socket = self.network.attach(nid)?;
         let (launch, handover) = match &self.system {
             System::Qk(qemu) => (qemu.launch(node, key, crowded, socket)?, None),
             System::Linux => {
                 let cpus = self.cpus.get(&nid).cloned();
-                let (ours, theirs) = Handover::new(Settings { nid, key, cores, cpus, memory, crowded, standing })?;
-                (linux::launch(socket, theirs), Some(ours))
+                let (ours, theirs) =
+                    Handover::new(Settings { nid, key, cores, cpus, memory, crowded, standing, in_step })?;
+                (linux::launch(socket, theirs, in_step), Some(ours))
             }
         };
         let name = launch.name;
-        let process = Process::spawn(nid, launch, listener).map_err(|cause| Error::Spawn { name, cause })?;
+        let blocked = if in_step { pct_linux::echoes::passed_on() } else { SigSet::empty() };
+        let process = Process::spawn(nid, launch, blocked, listener).map_err(|cause| Error::Spawn { name, cause })?;
         Ok(Started { process, handover })
     }
 }

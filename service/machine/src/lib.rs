@@ -16,7 +16,7 @@ mod shape;
 pub mod slurm;
 pub mod standing;
 
-pub use cabinet::{Node, System};
+pub use cabinet::{Member, Node, System};
 pub use linux::serve_if_node;
 pub use nodes::{Machine, Partition};
 pub use pct_linux::handover::{Sender as Handover, Terms};

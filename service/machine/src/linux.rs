@@ -2,6 +2,7 @@
 
 use crate::network::{Channel, Event, Port};
 use crate::process::Launch;
+use pct_linux::echoes::STOP_IN_STEP;
 use pct_linux::handover::Settings;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Signal;
@@ -19,11 +20,12 @@ use wire::control::Message;
 const NAME: &CStr = c"catamount-pct";
 
 /// The PCT that has these ends of the network and of its handover socket.
-pub(crate) fn launch(network: OwnedFd, handover: OwnedFd) -> Launch {
+pub(crate) fn launch(network: OwnedFd, handover: OwnedFd, in_step: bool) -> Launch {
     // This path still works if the program has been replaced or removed since it started.
     let mut command = Command::new("/proc/self/exe");
     command.arg0(name()).args([&network, &handover].map(|fd| fd.as_raw_fd().to_string()));
-    Launch { name: "its PCT", command, inherited: vec![network, handover], stop: Signal::TERM, pause: Signal::TSTP }
+    let stop = Signal::from_named_raw(STOP_IN_STEP as i32).filter(|_| in_step).unwrap_or(Signal::TERM);
+    Launch { name: "its PCT", command, inherited: vec![network, handover], stop, pause: Signal::TSTP }
 }
 
 /// If this process was started as a Linux node, serves as one and returns the status to exit with.

@@ -1,10 +1,11 @@
 //! The nodes that a job runs on, and nodes that are booted on this host for one job.
 
-use crate::cabinet::{Cabinet, Started};
-use crate::network::{LinkFaults, Sender};
+use crate::cabinet::{Cabinet, Member, Started};
+use crate::network::{LinkFaults, Network, Sender};
 use crate::process::STOP_LIMIT;
 use crate::{Error, Event, Handover, Listener, Node, System};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 use wire::{JobId, Nid};
@@ -35,6 +36,8 @@ pub trait Partition {
     fn handover(&self, nid: Nid) -> Option<&Handover>;
     /// The last lines of each node's console.
     fn consoles(&self) -> Vec<(Nid, Vec<String>)>;
+    /// Has hosts that serve their own nodes close what these ranks, which have ended, still hold there.
+    fn release(&self, _ranks: Range<u32>) {}
     /// Holds every node still, until [`Partition::resume`].
     fn pause(&self);
     /// Lets the nodes go on.
@@ -60,6 +63,29 @@ impl Machine {
         let listener: Listener = Arc::new(on_event);
         let on_traffic = Arc::clone(&listener);
         let cabinet = Cabinet::new(system, nodes, faults, move |event| on_traffic(Event::Network(event)))?;
+        Self::start(cabinet, nodes, listener)
+    }
+
+    /// Starts the one node that this host adds to a machine of several hosts.
+    pub fn join(
+        system: System,
+        node: Node,
+        member: Member,
+        faults: LinkFaults,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        let listener: Listener = Arc::new(on_event);
+        let on_traffic = Arc::clone(&listener);
+        let network = Network::start(member.key, faults, move |event| on_traffic(Event::Network(event)))?;
+        Self::start(Cabinet::for_member(system, node.nid, member, network), &[node], listener)
+    }
+
+    /// The nodes' switch.
+    pub fn network(&self) -> &Network {
+        &self.cabinet.network
+    }
+
+    fn start(cabinet: Cabinet, nodes: &[Node], listener: Listener) -> Result<Self, Error> {
         let mut machine = Self { nodes: BTreeMap::new(), cabinet };
         for &node in nodes {
             machine.nodes.insert(node.nid, machine.cabinet.start(node, false, Arc::clone(&listener))?);

@@ -43,8 +43,8 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    /// Starts the process, and tells `listener` of its console and its end.
-    pub fn spawn(nid: Nid, launch: Launch, listener: Listener) -> io::Result<Self> {
+    /// Starts the process with the `blocked` signals, and tells `listener` of its console and its end.
+    pub fn spawn(nid: Nid, launch: Launch, blocked: SigSet, listener: Listener) -> io::Result<Self> {
         let (name, stop, pause) = (launch.name, launch.stop, launch.pause);
         let (console, writer) = io::pipe()?;
         let tail = Arc::<Mutex<Tail>>::default();
@@ -53,7 +53,7 @@ impl Process {
         // The parent's death, for `PR_SET_PDEATHSIG`, is that of the thread that forked. So fork from the one thread
         // that is sure to outlast the child: the one that waits for it.
         thread::Builder::new().name(format!("node {nid}")).spawn(move || {
-            let child = start(launch, writer);
+            let child = start(launch, blocked, writer);
             let pid = child.as_ref().map(Pid::from_child).ok();
             if let (Ok(()), Some(pid)) = (started.send(child), pid) {
                 watched.watch(pid, console);
@@ -104,7 +104,7 @@ impl Drop for Process {
     }
 }
 
-fn start(launch: Launch, console: io::PipeWriter) -> io::Result<Child> {
+fn start(launch: Launch, blocked: SigSet, console: io::PipeWriter) -> io::Result<Child> {
     let Launch { mut command, inherited, stop, .. } = launch;
     command.stdin(Stdio::null()).stdout(console.try_clone()?).stderr(console).process_group(0);
     let parent = process::getpid();
@@ -113,7 +113,7 @@ fn start(launch: Launch, console: io::PipeWriter) -> io::Result<Child> {
         if process::getppid() != Some(parent) {
             return Err(Errno::SRCH.into());
         }
-        SigSet::empty().thread_set_mask()?;
+        blocked.thread_set_mask()?;
         Ok(inherited.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::empty()))?)
     };
     // SAFETY: `prepare` makes system calls only. It neither allocates nor locks.

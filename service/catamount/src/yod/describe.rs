@@ -4,8 +4,8 @@ use super::environment::Environment;
 use super::error::{Context, Error};
 use super::options::{Options, Subset, System};
 use super::program::{self, Programs};
-use super::scratch::Scratch;
-use crate::image::{self, NODES_OWN};
+use super::services::Brief;
+use crate::image::NODES_OWN;
 use crate::units;
 use rustix::fs::Mode;
 use rustix::process::{self, Resource};
@@ -13,8 +13,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use wire::job::{self, Debugging, Job, Resources, User, Value, Variable};
-use wire::{Bytes, RankMap};
+use wire::Bytes;
+use wire::job::{self, Debugging, Job, Resources, User};
 
 /// The least stack that a rank gets by default.
 const LEAST_STACK: u64 = 16 << 20;
@@ -48,41 +48,34 @@ pub struct Parts<'a> {
     pub options: &'a Options,
     /// The job's nodes.
     pub machine: &'a dyn machine::Partition,
-    /// Which rank runs where.
-    pub map: &'a RankMap,
+    /// Which rank runs where, and what else every host is told.
+    pub brief: &'a Brief,
     /// What they run.
     pub programs: &'a Programs<'a>,
-    /// The environment that the user chose.
+    /// Their environment.
     pub environment: Environment,
     /// Whom they run as.
-    pub user: User,
-    /// The job's random number.
-    pub token: u64,
-    /// Its directories.
-    pub scratch: &'a Scratch,
-    /// Where the libraries are.
-    pub libraries: &'a Path,
-    /// The servers that MPI starts through.
-    pub pmi: &'a pmi::Server,
+    pub user: &'a User,
+    /// Their scratch directory.
+    pub scratch: &'a Path,
 }
 
 impl Parts<'_> {
     /// The job, which is known to fit in a message.
-    pub fn into_job(mut self) -> Result<Job, Error> {
+    pub fn into_job(self) -> Result<Job, Error> {
         let directory = self.directory()?;
-        self.complete_environment();
         let program = |(subset, path): (&Subset, &Path)| {
             job::Program::new(bytes(path), subset.command.iter().map(|word| word.as_bytes()))
         };
         let job = Job {
             id: self.machine.job(),
-            token: self.token,
-            map: self.map.clone(),
+            token: self.brief.token,
+            map: self.brief.map.clone(),
             programs: self.programs.iter().map(program).collect(),
             environment: self.environment.into_variables(),
             directory: bytes(directory),
-            scratch: bytes(&self.scratch.files),
-            user: self.user,
+            scratch: bytes(self.scratch),
+            user: self.user.clone(),
             resources: resources(self.options),
             portals: self.options.portals.unwrap_or_default(),
             crowded: super::portals::crowded()?,
@@ -96,17 +89,12 @@ impl Parts<'_> {
             own_iod: false,
             unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         };
-        let len = job.footprint();
-        if len > wire::MAX_MESSAGE {
-            let [len, most] = [len, wire::MAX_MESSAGE].map(|bytes| units::size(bytes as u64));
-            return Err(Error::launcher(format_args!("the arguments and environment take {len}; the limit is {most}")));
-        }
-        Ok(job)
+        check_size(job.footprint()).map(|()| job)
     }
 
     /// The current directory, if the ranks can find it and the programs by their paths.
     fn directory(&self) -> Result<PathBuf, Error> {
-        let directory = std::env::current_dir().cannot("find the current directory")?;
+        let directory = current_directory()?;
         directory.join(".").metadata().cannot(format_args!("start the ranks in {directory:?}"))?;
         let is_hidden = |path: &&Path| self.options.system() == System::Qk && path.starts_with(NODES_OWN);
         if let Some(path) = self.programs.iter().map(|(_, path)| path).chain([&*directory]).find(is_hidden) {
@@ -114,28 +102,23 @@ impl Parts<'_> {
         }
         Ok(directory)
     }
-
-    fn complete_environment(&mut self) {
-        let environment = &mut self.environment;
-        // What a shell inherits for libfabric, as from Intel MPI's set-up, names other providers than ours.
-        let is_chosen = |name: &str| self.options.setenv.iter().any(|variable| *variable.name == name.as_bytes());
-        if self.options.system() == System::Qk || self.options.portals.is_some() {
-            ["FI_PROVIDER", "FI_PROVIDER_PATH"]
-                .into_iter()
-                .filter(|name| !is_chosen(name))
-                .for_each(|name| environment.remove(name));
-        }
-        environment.suggest(self.pmi.defaults());
-        environment.set(self.pmi.environment());
-        let scratch = self.scratch.files.as_os_str().as_bytes();
-        environment.set([Variable::new("YOD_NID", Value::Nid)]);
-        environment.set((!is_chosen("TMPDIR")).then(|| Variable::text("TMPDIR", scratch)));
-        if self.options.uses_smartmap() {
-            environment.append("LD_PRELOAD", &self.libraries.join(image::SMARTMAP));
-        }
-    }
 }
 
-fn bytes(text: impl AsRef<OsStr>) -> Bytes {
+/// Where the ranks are to start.
+pub fn current_directory() -> Result<PathBuf, Error> {
+    std::env::current_dir().cannot("find the current directory")
+}
+
+/// Checks that a description of `len` bytes fits in a message.
+pub fn check_size(len: usize) -> Result<(), Error> {
+    if len <= wire::MAX_MESSAGE {
+        return Ok(());
+    }
+    let [len, most] = [len, wire::MAX_MESSAGE].map(|bytes| units::size(bytes as u64));
+    Err(Error::launcher(format_args!("the arguments and environment take {len}; the limit is {most}")))
+}
+
+/// A path, as messages hold it.
+pub fn bytes(text: impl AsRef<OsStr>) -> Bytes {
     Bytes::from(text.as_ref().as_bytes())
 }

@@ -12,10 +12,13 @@ use nix::sys::signal::{Signal, raise};
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 use wire::Rank;
+
+/// Slurm signals a batch script and its steps at once. A signal that comes both ways within this time is one.
+const ECHO: Duration = Duration::from_secs(2);
 
 enum Input {
     Event(Event),
@@ -30,12 +33,28 @@ pub struct Inbox {
     iod: Arc<OnceLock<iod::Server>>,
     /// How many nodes are known to be ready.
     ready: Arc<AtomicU32>,
+    /// The last signal that may yet have an echo, whether it came through the agents, and when.
+    last_signal: Arc<Mutex<Option<(u8, bool, Instant)>>>,
 }
 
 impl Inbox {
     /// Passes on a signal that yod got.
     pub fn signal(&self, signal: Signal) {
-        self.event(if signal == Signal::SIGTSTP { Event::Suspend } else { Event::Signal(signal as u8) });
+        if signal == Signal::SIGTSTP { self.event(Event::Suspend) } else { self.signal_once(signal as u8, false) }
+    }
+
+    /// Passes on a signal that the agents got.
+    pub fn signal_from_slurm(&self, signal: u8) {
+        self.signal_once(signal, true);
+    }
+
+    fn signal_once(&self, signal: u8, through_agents: bool) {
+        let mut last = self.last_signal.lock().unwrap();
+        let is_echo = |(same, way, at): (_, _, Instant)| same == signal && way != through_agents && at.elapsed() < ECHO;
+        if !last.take().is_some_and(is_echo) {
+            *last = Some((signal, through_agents, Instant::now()));
+            self.event(Event::Signal(signal));
+        }
     }
 
     /// Passes on what happened to the machine.
@@ -58,8 +77,16 @@ impl Inbox {
         }
     }
 
-    /// Passes on what a rank's MPI did.
-    pub fn mpi(&self, event: pmi::Event) {
+    /// What passes on all that the ranks' MPI does, but for advice if yod is to be `quiet`.
+    pub fn for_mpi(&self, quiet: bool) -> impl Fn(pmi::Event) + Send + use<> {
+        let inbox = self.clone();
+        move |event| match event {
+            pmi::Event::Advice(_) if quiet => {}
+            event => inbox.mpi(event),
+        }
+    }
+
+    fn mpi(&self, event: pmi::Event) {
         self.event(match event {
             pmi::Event::Initialised(rank) => Event::Initialised(rank),
             pmi::Event::Finalised(rank) => Event::Finalised(rank),
@@ -108,7 +135,11 @@ impl Driver {
     /// A driver whose clock starts now. Events wait in it until [`Driver::run`].
     pub fn new() -> Self {
         let (sender, inputs) = mpsc::channel();
-        Self { inbox: Inbox { sender, iod: Arc::default(), ready: Arc::default() }, inputs, started: Instant::now() }
+        Self {
+            inbox: Inbox { sender, iod: Arc::default(), ready: Arc::default(), last_signal: Arc::default() },
+            inputs,
+            started: Instant::now(),
+        }
     }
 
     /// Its inbox.
@@ -150,6 +181,7 @@ impl Driver {
                     Action::Listen(nid) => self.inbox.event(Event::Heard(nid, network.hears(nid))),
                     Action::Forget(nid) => network.forget(nid),
                     Action::Release(ranks) => {
+                        machine.release(ranks.clone());
                         self.inbox.iod.get().inspect(|iod| ranks.for_each(|rank| iod.release(Rank(rank))));
                     }
                     Action::Suspend => {

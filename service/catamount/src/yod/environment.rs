@@ -1,6 +1,7 @@
 //! The ranks' environment.
 
 use super::options::Options;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -9,7 +10,7 @@ use wire::Bytes;
 use wire::job::{Value, Variable};
 
 /// Variables, each name once.
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Environment(BTreeMap<Bytes, Value>);
 
 impl Environment {

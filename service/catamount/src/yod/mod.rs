@@ -1,9 +1,12 @@
 //! yod: plans a job, gets nodes for it, loads it, carries its streams, and says how it ended.
 //!
 //! [`plan`] and [`job`] decide, and touch nothing. [`launch`] starts the [`nodes`] and the servers, and [`driver`]
-//! joins them to those decisions.
+//! joins them to those decisions. In a Slurm allocation the nodes are a [`cluster`]'s, and an [`agent`] on each host
+//! gives them the [`services`] that yod otherwise would.
 
+mod agent;
 mod backtrace;
+mod cluster;
 mod denials;
 mod describe;
 mod driver;
@@ -22,6 +25,7 @@ mod postmortem;
 mod program;
 mod report;
 mod scratch;
+mod services;
 mod signals;
 mod smartmap;
 mod standing;
@@ -30,6 +34,7 @@ mod symbols;
 mod verdict;
 
 use error::{Context, Error};
+use launch::Venue;
 use options::{Options, Request};
 use plan::Plan;
 use progress as job;
@@ -40,7 +45,7 @@ use wire::Cores;
 
 /// Runs yod with this process's arguments.
 pub fn main() -> ExitCode {
-    if let Some(status) = machine::serve_if_node() {
+    if let Some(status) = machine::serve_if_node().or_else(agent::serve_if_asked) {
         return status;
     }
     match run() {
@@ -58,12 +63,19 @@ fn run() -> Result<u8, Error> {
         Request::Run(options) => options,
         Request::Print(text) => return print(|out| out.write_all(text.as_bytes())),
     };
-    if options.dry_run {
-        let plan = nodes::plan_only(&mut options)?;
-        return print(|out| list_ranks(&plan, &options, out));
+    let (plan, venue) = match cluster::placement::find(&options)? {
+        Some(allocation) => {
+            let max_cores = nodes::host_for(options.system()).max_node_cores;
+            let (plan, posts) = cluster::placement::plan(&mut options, &allocation, max_cores)?;
+            (plan, Some(Venue::Allocation(cluster::Hosts { allocation: allocation.job, posts })))
+        }
+        None if options.dry_run => (nodes::plan_only(&mut options)?, None),
+        None => nodes::plan(&mut options).map(|(plan, site)| (plan, Some(Venue::Here(site))))?,
+    };
+    match venue.filter(|_| !options.dry_run) {
+        Some(venue) => launch::run(&options, &plan, venue),
+        None => print(|out| list_ranks(&plan, &options, out)),
     }
-    let (plan, site) = nodes::plan(&mut options)?;
-    launch::run(&options, &plan, site)
 }
 
 fn list_ranks(plan: &Plan, options: &Options, out: &mut dyn Write) -> io::Result<()> {

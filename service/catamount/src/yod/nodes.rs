@@ -5,6 +5,7 @@ use super::error::{Context, Error};
 use super::options::{self, Options, Size, Subset, System};
 use super::plan::{Host, Plan, Wish};
 use super::standing::{Granted, Standing};
+use super::verdict::Names;
 use super::{describe, say};
 use crate::{image, units};
 use machine::network::LinkFaults;
@@ -68,7 +69,8 @@ pub fn of_shape(system: System, shape: &Shape, memory: Option<u64>) -> Result<Ve
     plan.nodes(memory, Resources { cores: 1, heap: None, stack: 0, image: 0, small_pages: false }, host)
 }
 
-fn host_for(system: System) -> Host {
+/// What this host has for nodes that run `system`.
+pub(super) fn host_for(system: System) -> Host {
     let (available_memory, total_memory) = (host::available_memory(), host::total_memory());
     let (max_node_cores, memory_a_core) = match system {
         System::Qk => (qk_abi::boot::MAX_CORES, QK_MEMORY_A_CORE),
@@ -97,10 +99,16 @@ impl Hardware {
             return Ok(Self { system: machine::System::Linux, faults, notice: None });
         }
         let accel = chosen.unwrap_or_else(Accel::best);
-        let notice = (accel == Accel::Tcg && chosen.is_none() && io::stderr().is_terminal())
-            .then_some("this host has no KVM, so the nodes are emulated and slow; -os linux runs at full speed");
+        let notice = emulation_notice(Some(accel))?;
         Ok(Self { system: machine::System::Qk(Qemu::find(image::QK, accel).map_err(Error::launcher)?), faults, notice })
     }
+}
+
+/// What to tell a user at a terminal whose nodes run under `accel`, and who may not expect that.
+pub(super) fn emulation_notice(accel: Option<Accel>) -> Result<Option<&'static str>, Error> {
+    let is_chosen = options::variable("YOD_ACCEL", str::parse::<Accel>)?.is_some();
+    Ok((accel == Some(Accel::Tcg) && !is_chosen && io::stderr().is_terminal())
+        .then_some("this host has no KVM, so the nodes are emulated and slow; -os linux runs at full speed"))
 }
 
 impl Site {
@@ -124,7 +132,7 @@ impl Site {
             }
         };
         if options.verbose {
-            nodes.describe();
+            describe(&nodes.sizes, &Names::default(), nodes.accel, nodes.partition.is_crowded());
         }
         if !options.quiet && nodes.accel.is_none() && options.heap.is_some() && !options.uses_smartmap() {
             say("on Linux nodes, -heap has no effect with -smartmap off");
@@ -133,15 +141,14 @@ impl Site {
     }
 }
 
-impl Nodes {
-    fn describe(&self) {
-        let system = self.accel.map_or("linux".into(), |accel| format!("qk under {}", accel.name()));
-        for Node { nid, cores, memory } in &self.sizes {
-            let (cores, memory) = (units::count(*cores, "core"), units::size(*memory));
-            say(format_args!("node {nid} is {system}, with {cores} and {memory}"));
-        }
-        if self.partition.is_crowded() {
-            say("the nodes have more cores than this host, so ranks that wait will yield");
-        }
+/// Says what each of `nodes` is.
+pub(super) fn describe(nodes: &[Node], names: &Names, accel: Option<Accel>, is_crowded: bool) {
+    let system = accel.map_or("linux".into(), |accel| format!("qk under {}", accel.name()));
+    for &Node { nid, cores, memory } in nodes {
+        let (cores, memory) = (units::count(cores, "core"), units::size(memory));
+        say(format_args!("{} is {system}, with {cores} and {memory}", names.node(nid)));
+    }
+    if is_crowded {
+        say("the nodes have more cores than this host, so ranks that wait will yield");
     }
 }

@@ -145,7 +145,7 @@ impl LibraryCheck<'_> {
 fn await_loader(mut loader: Child) -> Option<Output> {
     const SIGNAL_POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
     while poll(&mut [PollFd::new(loader.stderr.as_ref()?, PollFlags::IN)], Some(&SIGNAL_POLL)) == Ok(0) {
-        if signals::has_come() {
+        if signals::first().is_some() {
             _ = loader.kill();
             return None;
         }

@@ -7,6 +7,7 @@ use super::error::Error;
 use super::job::Record;
 use super::options::System;
 use super::symbols::Symbols;
+use super::verdict::Names;
 use super::{backtrace::Backtrace, signals, smartmap};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -30,6 +31,8 @@ pub struct Facts<'a> {
     pub crowded: bool,
     /// The nodes, in the order of the map.
     pub nodes: &'a [machine::Node],
+    /// Their hosts, in an allocation.
+    pub names: &'a Names,
     /// Which rank ran where.
     pub map: &'a RankMap,
     /// Why the job failed, if it did.
@@ -98,6 +101,7 @@ enum Ending<'a> {
 #[derive(Serialize)]
 struct Node {
     nid: u32,
+    host: Option<String>,
     cores: u32,
     memory_bytes: u64,
     os_memory_bytes: Option<u64>,
@@ -139,7 +143,7 @@ pub fn write(to: impl Write, facts: &Facts<'_>, record: &Record) -> io::Result<(
         elapsed_seconds: facts.elapsed.as_secs_f64(),
         iod: facts.iod,
         ranks: places.map(|(id, nid)| rank(id, nid, record.ends.get(&id), facts, symbols)).collect(),
-        nodes: facts.nodes.iter().map(|spec| node(spec, record.reports.get(&spec.nid), on_qk)).collect(),
+        nodes: facts.nodes.iter().map(|spec| node(spec, facts.names, record.reports.get(&spec.nid), on_qk)).collect(),
     };
     let mut to = BufWriter::new(to);
     serde_json::to_writer_pretty(&mut to, &report)?;
@@ -199,7 +203,7 @@ fn ending<'a>(end: &'a RankEnd, symbols: &mut Symbols) -> Ending<'a> {
     }
 }
 
-fn node(node: &machine::Node, report: Option<&ending::NodeReport>, on_qk: bool) -> Node {
+fn node(node: &machine::Node, names: &Names, report: Option<&ending::NodeReport>, on_qk: bool) -> Node {
     let of_kernel = report.filter(|_| on_qk);
     let flow = |ending::Flow { messages, bytes }| Flow { messages, bytes };
     let portals = |traffic: ending::Traffic| Portals {
@@ -212,6 +216,7 @@ fn node(node: &machine::Node, report: Option<&ending::NodeReport>, on_qk: bool) 
     };
     Node {
         nid: node.nid.0,
+        host: names.0.get(&node.nid).cloned(),
         cores: node.cores,
         memory_bytes: node.memory,
         os_memory_bytes: of_kernel.map(|report| report.os_memory),

@@ -10,8 +10,6 @@ use std::path::{self, Path, PathBuf};
 /// Where a job's temporary files go. Dropping it removes those that are on this host.
 #[derive(Debug)]
 pub struct Scratch {
-    /// The job's name, which is also that of each directory.
-    pub name: String,
     /// The ranks' `TMPDIR`.
     pub files: PathBuf,
     /// For files that MPI maps into several ranks, which must not be on a disk or a network.
@@ -27,7 +25,7 @@ impl Scratch {
             let mut places = places.iter().filter_map(|place| path::absolute(place).ok());
             places.find(is_writable).unwrap_or_else(|| "/tmp".into())
         };
-        let name = format!("catamount-job-{token:016x}");
+        let name = Self::name(token);
         let (files, shared_memory) = match system {
             // A qk node serves this path from its own memory.
             System::Qk => (Path::new("/tmp").join(&name), Path::new("/tmp").join(&name)),
@@ -36,7 +34,12 @@ impl Scratch {
                 (files.join(&name), first_writable(&[Path::new("/dev/shm"), &files]).join(&name))
             }
         };
-        Self { name, files, shared_memory, system }
+        Self { files, shared_memory, system }
+    }
+
+    /// The name of the job with `token`, which is also that of each directory.
+    pub fn name(token: u64) -> String {
+        format!("catamount-job-{token:016x}")
     }
 
     /// Those of the directories that are on this host.

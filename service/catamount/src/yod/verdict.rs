@@ -4,13 +4,30 @@ use super::error::{Error, errno_text, plain, status};
 use super::job::{BOOT_LIMIT, Departure, Failure, Record};
 use super::{denials, postmortem, signals};
 use crate::units::{node_list, size};
+use std::collections::BTreeMap;
 use wire::ending::{Ending, RankEnd};
 use wire::{Nid, Rank, RankMap};
 
+/// Slurm's names for the nodes that are its hosts.
+#[derive(Debug, Default)]
+pub struct Names(pub BTreeMap<Nid, String>);
+
+impl Names {
+    /// `node 3`, or `node 3 on host n7`.
+    pub fn node(&self, nid: Nid) -> String {
+        self.0.get(&nid).map_or_else(|| format!("node {nid}"), |host| format!("node {nid} on host {host}"))
+    }
+}
+
+/// How a job ends whose node `nid` went down.
+pub fn node_failed(names: &Names, nid: Nid, cause: &str) -> Error {
+    Error::launcher(format_args!("{} failed: {cause}", names.node(nid)))
+}
+
 /// Explains what went wrong first, if anything did. Ranks had `stack` bytes of stack.
-pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
+pub fn explain(record: &Record, map: &RankMap, names: &Names, stack: u64) -> Option<Error> {
     let of_rank = |rank: &Rank, status: u8, what: &str| {
-        let node = map.node_of(*rank).map(|node| format!(" (node {})", node.nid)).unwrap_or_default();
+        let node = map.node_of(*rank).map(|node| format!(" ({})", names.node(node.nid))).unwrap_or_default();
         let was_told = record.passed_on.iter().any(|&signal| status == status::signaled(signal));
         let hints = if was_told { String::new() } else { denials::hints(record, Some(*rank)) };
         Error::new(status, format_args!("rank {rank}{node} {what}{hints}"))
@@ -34,13 +51,15 @@ pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
             of_rank(rank, (code as u8).max(status::FAILED), &what)
         }
         Failure::Mpi(cause) => Error::launcher(cause),
-        Failure::Refused(nid, cause) => Error::launcher(format_args!("node {nid} cannot run the job: {cause}")),
-        Failure::Down(nid, cause) => Error::launcher(format_args!("node {nid} failed: {cause}")),
+        Failure::Refused(nid, cause) => {
+            Error::launcher(format_args!("{} cannot run the job: {cause}", names.node(*nid)))
+        }
+        Failure::Down(nid, cause) => node_failed(names, *nid, cause),
         Failure::Evicted(status, message) => Error::new(*status, message),
-        Failure::Lost(nid) => Error::launcher(format_args!("{} stopped answering", lost(*nid, record))),
+        Failure::Lost(nid) => Error::launcher(format_args!("{} stopped answering", lost(*nid, record, names))),
         Failure::NotBooted(nid) => Error::launcher(format_args!(
             "{} did not boot within {} seconds; -v shows {}",
-            lost(*nid, record),
+            lost(*nid, record, names),
             BOOT_LIMIT.as_secs(),
             if record.lost.len() > 1 { "their consoles" } else { "its console" }
         )),
@@ -63,12 +82,8 @@ pub fn explain(record: &Record, map: &RankMap, stack: u64) -> Option<Error> {
 }
 
 /// The node that was lost first, or all if there are more.
-fn lost(first: Nid, record: &Record) -> String {
-    if record.lost.len() > 1 {
-        format!("nodes {}", node_list(record.lost.iter().copied()))
-    } else {
-        format!("node {first}")
-    }
+fn lost(first: Nid, record: &Record, names: &Names) -> String {
+    if record.lost.len() > 1 { format!("nodes {}", node_list(record.lost.iter().copied())) } else { names.node(first) }
 }
 
 fn departure(how: Departure) -> (i32, String) {
@@ -115,7 +130,9 @@ mod tests {
     fn verdict(failure: Failure, end: Option<RankEnd>) -> (u8, String) {
         let map = RankMap::try_from(vec![Run { first: Nid(0), nodes: 2, ranks_a_node: 2, program: 0 }]).unwrap();
         let ends = end.into_iter().map(|end| (end.rank, end)).collect();
-        let error = explain(&Record { failure: Some(failure), ends, ..Record::default() }, &map, 16 << 20).unwrap();
+        let error =
+            explain(&Record { failure: Some(failure), ends, ..Record::default() }, &map, &Names::default(), 16 << 20)
+                .unwrap();
         (error.status, error.message)
     }
 

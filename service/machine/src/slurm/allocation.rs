@@ -54,7 +54,8 @@ impl Allocation {
         let cpus = required(variables, "SLURM_JOB_CPUS_PER_NODE", counts)?;
         // Within a step, what is said of tasks is about that step.
         let siblings = number("SLURM_STEP_NUM_TASKS")?;
-        let asks_for_tasks = ["SLURM_NTASKS", "SLURM_NTASKS_PER_NODE"].into_iter().any(|name| variables(name).is_some());
+        let asks_for_tasks =
+            ["SLURM_NTASKS", "SLURM_NTASKS_PER_NODE"].into_iter().any(|name| variables(name).is_some());
         let tasks = variables("SLURM_TASKS_PER_NODE").filter(|_| asks_for_tasks && siblings.is_none());
         let tasks = tasks.and_then(|text| counts(&text));
         // Both are in MiB, and 0 is all that there is.

@@ -4,7 +4,6 @@
 //! which need no file and are free again however it ends.
 
 use pct_linux::topology::Topology;
-use rustix::thread::{CpuSet, sched_setaffinity};
 use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
@@ -12,25 +11,20 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 /// A hold on processors, until it is dropped.
 #[derive(Debug)]
 pub struct Claim {
+    /// The processors, neighbours next to each other.
+    pub cpus: Vec<u32>,
     _sockets: Vec<UnixListener>,
 }
 
 impl Claim {
-    /// Confines this thread, and those that it starts, to `count` of its processors that no other step of `job` has
-    /// claimed. If too few are free it keeps all, and claims none.
+    /// Claims `count` of this process's processors that no other step of `job` has, if there are so many.
     pub fn take(job: u32, count: u32) -> io::Result<Option<Self>> {
+        let mut sockets = Vec::new();
         let claim = |cpu| {
-            let name = SocketAddr::from_abstract_name(format!("catamount/slurm/{job}/cpu/{cpu}")).ok()?;
-            Some((cpu, UnixListener::bind_addr(&name).ok()?))
+            let name = SocketAddr::from_abstract_name(format!("catamount/slurm/{job}/cpu/{cpu}"));
+            name.and_then(|name| UnixListener::bind_addr(&name)).map(|socket| sockets.push(socket)).is_ok()
         };
-        let best_first = Topology::read()?.best_first();
-        let (cpus, sockets): (Vec<_>, _) = best_first.into_iter().filter_map(claim).take(count as usize).unzip();
-        if cpus.len() < count as usize {
-            return Ok(None);
-        }
-        let mut set = CpuSet::new();
-        cpus.iter().for_each(|&cpu| set.set(cpu as usize));
-        sched_setaffinity(None, &set)?;
-        Ok(Some(Self { _sockets: sockets }))
+        let cpus = Topology::read()?.choose_among(count as usize, claim);
+        Ok(cpus.map(|cpus| Self { cpus, _sockets: sockets }))
     }
 }

@@ -76,7 +76,8 @@ mod tests {
 
     #[test]
     fn a_damaged_or_endless_list_is_refused() {
-        for text in ["", "a,,b", "n[", "n]", "n[]", "n[3-1]", "n[a-b]", "a b", "n[0-99999999999]", "a[0-9999]b[0-9999]"] {
+        for text in ["", "a,,b", "n[", "n]", "n[]", "n[3-1]", "n[a-b]", "a b", "n[0-99999999999]", "a[0-9999]b[0-9999]"]
+        {
             assert_eq!(hosts(text), None, "{text}");
         }
     }

@@ -43,7 +43,10 @@ mod tests {
 
     #[test]
     fn tasks_that_ended_are_known_by_their_hosts() {
-        assert_eq!(ended_tasks("srun: error: n[2-3]: tasks 1-2: Killed"), Some((vec!["n2".into(), "n3".into()], "Killed")));
+        assert_eq!(
+            ended_tasks("srun: error: n[2-3]: tasks 1-2: Killed"),
+            Some((vec!["n2".into(), "n3".into()], "Killed"))
+        );
         assert_eq!(ended_tasks("srun: error: a: task 0: Out Of Memory"), Some((vec!["a".into()], "Out Of Memory")));
         assert_eq!(ended_tasks("srun: error: Unable to create step for job 7: Job has expired"), None);
     }

@@ -71,7 +71,11 @@ impl Step {
         let ((input, mut orders), (answers, output), (errors, error_output)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let (count, list) = (hosts.len(), list_of(hosts)?);
         let mut srun = Command::new("srun");
-        srun.args(OPTIONS).args([format!("--nodes={count}"), format!("--ntasks={count}"), format!("--job-name={name}")]);
+        srun.args(OPTIONS).args([
+            format!("--nodes={count}"),
+            format!("--ntasks={count}"),
+            format!("--job-name={name}"),
+        ]);
         srun.arg(format!("--nodelist=/proc/self/fd/{}", list.as_raw_fd()));
         srun.arg(task.get_program()).args(task.get_args());
         for (name, _) in env::vars_os() {

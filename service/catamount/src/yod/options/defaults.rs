@@ -8,8 +8,13 @@ use std::path::{Path, PathBuf};
 use std::{env, error};
 
 /// The variables that stand in for options.
-const VARIABLES: &[(&str, &str)] =
-    &[("YOD_OS", "os"), ("YOD_PORTALS", "portals"), ("YOD_SMARTMAP", "smartmap"), ("YOD_TIME_LIMIT", "tlimit")];
+const VARIABLES: &[(&str, &str)] = &[
+    ("YOD_OS", "os"),
+    ("YOD_PORTALS", "portals"),
+    ("YOD_SLURM", "slurm"),
+    ("YOD_SMARTMAP", "smartmap"),
+    ("YOD_TIME_LIMIT", "tlimit"),
+];
 
 /// The options that describe one job, and so have no default.
 const OF_ONE_JOB: [&str; 7] = ["sz", "list", "F", "dry-run", "report", "help", "version"];

@@ -45,7 +45,7 @@ Exit status:
 
 Example: yod -sz 4 -VN2 ./a.out";
 
-/// Runs a program as the ranks of a parallel job, on the standing machine or on nodes that are booted for it.
+/// Runs a program as the ranks of a parallel job, in a Slurm allocation, on the standing machine, or on nodes that are booted for it.
 #[derive(Debug, Parser)]
 #[command(name = "yod", version, override_usage = USAGE, no_binary_name = true, after_help = AFTER_HELP)]
 #[command(args_override_self = true, disable_help_flag = true, disable_version_flag = true)]
@@ -65,6 +65,9 @@ pub struct Options {
     /// The nodes to boot, as count x cores: 2x4,1x2 [default: just what the job needs]
     #[arg(long, value_name = "SHAPE")]
     pub nodes: Option<Shape>,
+    /// Whether to run on the hosts of the Slurm allocation that yod is in; also YOD_SLURM [default: on, if it is in one]
+    #[arg(long, value_name = "on|off", hide_possible_values = true, value_parser = parse_choice::<Switch>)]
+    pub slurm: Option<Switch>,
     /// Memory a node [default: 2G a core, scaled down to fit this host]
     #[arg(long = "mem", value_name = "SIZE", value_parser = parse_memory)]
     pub memory: Option<u64>,
@@ -124,7 +127,7 @@ pub struct Options {
 /// The ranks that run one program. They have whole nodes.
 #[derive(Debug, Clone, Default, Args)]
 pub struct Subset {
-    /// Ranks, or 'all' for as many as the cores hold; also -size, -np and -n [default: 1]
+    /// Ranks, or 'all' for as many as the cores hold; also -size, -np and -n [default: 1, or all of an allocation]
     #[arg(long = "sz", aliases = ["size", "np", "n"], value_name = "N", value_parser = parse_ranks)]
     pub size: Option<Size>,
     /// Ranks a node; also -N. -SN is 1, -VN is 2, and -VN3 is 3 [default: fill each node]
@@ -169,7 +172,7 @@ pub enum Size {
 }
 
 /// What nodes run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum System {
     /// Our kernel, in QEMU.
@@ -229,6 +232,15 @@ impl Options {
             (Some(path), given) => load_file::read(path, given)?,
         };
         Ok(Request::Run(Box::new(options)))
+    }
+
+    /// The options that `line` gives, without any defaults.
+    #[cfg(test)]
+    pub fn of(line: &str) -> Self {
+        match Self::read_with(line.split_whitespace().map(OsString::from), || Ok(Defaults::default())) {
+            Ok(Request::Run(options)) => *options,
+            other => panic!("{line} gives {other:?}"),
+        }
     }
 
     /// What is to be planned.

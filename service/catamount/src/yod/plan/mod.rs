@@ -128,6 +128,13 @@ impl Plan {
         Ok(Self { spans: map.runs().iter().map(span).collect(), map, depth: wish.depth })
     }
 
+    /// One node's part of a plan, in which it has `cores`, and each rank `depth` of them.
+    pub fn of_node(node: NodeRanks, cores: u32, depth: u32) -> Self {
+        let run = Run { first: node.nid, nodes: 1, ranks_a_node: node.count, program: node.program };
+        let map = RankMap::try_from(vec![run]).expect("a node of a map is a map");
+        Self { map, spans: vec![Span { first: node.nid, count: 1, cores }], depth }
+    }
+
     /// How many cores node `nid`, which is one of the map's, has.
     pub fn cores_of(&self, nid: Nid) -> u32 {
         self.spans.iter().find(|span| span.contains(nid)).expect("the map was made from the spans").cores

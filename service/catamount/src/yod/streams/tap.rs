@@ -57,7 +57,10 @@ impl Terminal {
         let mut modes = termios::tcgetattr(&theirs)?;
         modes.output_modes.remove(termios::OutputModes::OPOST);
         termios::tcsetattr(&theirs, termios::OptionalActions::Now, &modes)?;
-        termios::tcsetwinsize(&theirs, Winsize { ws_row: self.rows, ws_col: self.columns, ws_xpixel: 0, ws_ypixel: 0 })?;
+        termios::tcsetwinsize(
+            &theirs,
+            Winsize { ws_row: self.rows, ws_col: self.columns, ws_xpixel: 0, ws_ypixel: 0 },
+        )?;
         Ok((ours, theirs))
     }
 }
