@@ -42,6 +42,7 @@ lint:
 	$(CARGO) clippy --locked --package qk --package pct-qk --features image -- --deny warnings
 	mpicc.openmpi -fsyntax-only -Wall -Wextra -Werror -Ilib/portals/include bench/programs/*.c bench/programs/loopback/*.c
 	cc -fsyntax-only -Wall -Wextra -Werror -Ilib/shmem/include bench/programs/bare/*.c bench/programs/shmem/*.c examples/ring.c
+	mpicc.openmpi -fsyntax-only -Wall -Wextra -Werror -DWITH_MPI service/benchmark/programs/*.c
 	shellcheck .ci/run scripts/* bench/programs/*.sh tests/programs/*/*.sh
 	$(TARGET)/wheels/ruff/bin/ruff check --no-cache tests
 

@@ -4,6 +4,7 @@ pub mod support;
 
 mod accelerated;
 mod applications;
+mod cnw_bench;
 mod crashes;
 mod debugging;
 mod denials;

@@ -82,6 +82,8 @@ pub enum Command {
     Halt,
     /// Say what this host offers, and how to get what it lacks
     Doctor,
+    /// Measure the nodes, and write a report with plots
+    Bench(Box<super::bench::Arguments>),
     /// Write the man pages, and completions for bash, zsh and fish
     Manual {
         /// The prefix, such as ~/.local, under whose share directory they go
@@ -93,8 +95,13 @@ pub enum Command {
 impl Command {
     /// Reads the command line, with cnw's own name.
     pub fn read(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let mut is_programs = false;
         let with_two_dashes = |word: OsString| match word.as_bytes() {
-            [b'-', first, _, ..] if first.is_ascii_alphabetic() => {
+            b"--" => {
+                is_programs = true;
+                word
+            }
+            [b'-', first, _, ..] if first.is_ascii_alphabetic() && !is_programs => {
                 OsString::from_iter(["-".as_ref(), word.as_os_str()])
             }
             _ => word,
@@ -110,7 +117,8 @@ pub fn definition() -> clap::Command {
 
 /// The text of `error`, which may be the help, with options as they are documented.
 pub fn render(error: &clap::Error) -> String {
-    let text = error.to_string().replace(" --", " -").replace("'--", "'-");
+    let with_one_dash = |text: &str| text.replace(" --", " -").replace("'--", "'-");
+    let text = Vec::from_iter(error.to_string().split(" -- ").map(with_one_dash)).join(" -- ");
     text.strip_prefix("error: ").map_or_else(|| text.clone(), |mistake| format!("cnw: {mistake}"))
 }
 

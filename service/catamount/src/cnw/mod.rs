@@ -1,6 +1,7 @@
 //! cnw: boots a standing machine, shows how it is, and tends its nodes.
 
 mod arguments;
+mod bench;
 mod doctor;
 mod show;
 
@@ -81,6 +82,7 @@ fn run(command: Command, path: &Path) -> Result<(), Failure> {
         Command::Manual { prefix } => {
             Ok(crate::manual::install(&prefix).cannot(format_args!("write under {prefix:?}"))?)
         }
+        Command::Bench(arguments) => bench::run(*arguments, path),
         Command::Doctor => answer(&doctor::examine(path)),
     }
 }

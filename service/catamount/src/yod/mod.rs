@@ -26,7 +26,7 @@ mod program;
 mod report;
 mod scratch;
 mod services;
-mod signals;
+pub(crate) mod signals;
 mod smartmap;
 mod standing;
 mod streams;

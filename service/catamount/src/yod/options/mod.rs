@@ -8,7 +8,7 @@ mod text;
 mod values;
 mod words;
 
-pub use values::{NodeList, parse_choice, parse_memory};
+pub use values::{NodeList, parse_choice, parse_count, parse_memory};
 pub use words::MODES;
 
 use super::error::Error;
@@ -23,7 +23,7 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
-use values::{parse_count, parse_ranks, parse_stack, parse_variable};
+use values::{parse_ranks, parse_stack, parse_variable};
 use wire::job::{PortalsMode, Variable};
 
 const USAGE: &str = "yod [options] program [arguments]
