@@ -1,9 +1,11 @@
 //! A standing machine, through cnw and yod.
 
 mod allocation;
+mod joining;
 mod lifetime;
 mod ras;
 mod reuse;
+mod stand_in;
 
 use crate::support::{Machine, Running, c};
 use rustix::process::{Pid, Signal, kill_process};

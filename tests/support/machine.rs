@@ -33,10 +33,16 @@ impl Machine {
         machine
     }
 
+    /// The value of `CNW_STATE`.
+    pub fn state(&self) -> PathBuf {
+        self.root.path().join("state")
+    }
+
     /// `program` under a time limit, in an environment that leads to this machine.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new("timeout");
         command.args([LIMIT, program]).env("CNW_MACHINE", &self.directory).env("YOD_CONFIG", "/dev/null");
+        command.env("CNW_STATE", self.state());
         command.env_remove("LD_LIBRARY_PATH").env_remove("YOD_OS").current_dir(self.root.path()).stdin(Stdio::null());
         command
     }

@@ -8,6 +8,6 @@ mod units;
 pub mod yod;
 
 /// What this program is. It works with a standing machine only if that was booted by the same.
-fn version() -> machine::standing::Version {
+pub fn version() -> machine::standing::Version {
     machine::standing::Version { release: env!("CARGO_PKG_VERSION").into(), build: env!("CATAMOUNT_BUILD").into() }
 }

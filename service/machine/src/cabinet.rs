@@ -75,7 +75,12 @@ impl Cabinet {
         faults: LinkFaults,
         on_traffic: impl Fn(network::Event) + Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        let key = host::random()?;
+        Self::on(Network::start(host::random()?, faults, on_traffic)?, system, nodes)
+    }
+
+    /// Finds places for `nodes` on `network`.
+    pub fn on(network: Network, system: System, nodes: &[Node]) -> Result<Self, Error> {
+        let key = network.key();
         let cores = nodes.iter().map(|node| node.cores as usize).sum();
         let chosen = match system {
             System::Qk(_) => None,
@@ -84,7 +89,6 @@ impl Cabinet {
         let cpus = chosen.map(Vec::into_iter).map_or_else(BTreeMap::new, |mut cpus| {
             nodes.iter().map(|node| (node.nid, cpus.by_ref().take(node.cores as usize).collect())).collect()
         });
-        let network = Network::start(key, faults, on_traffic)?;
         Ok(Self { network, key, crowded: cores > host::cores() as usize, system, cpus, in_step: false })
     }
 

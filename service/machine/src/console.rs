@@ -27,6 +27,34 @@ impl Tail {
     }
 }
 
+/// A console that comes in pieces, which may be lost or repeated.
+#[derive(Debug, Default)]
+pub(crate) struct Transcript {
+    pub tail: Tail,
+    /// The start of the next line, and the offset at which that ends.
+    unfinished: Vec<u8>,
+    end: u64,
+}
+
+impl Transcript {
+    /// Takes the `text` that was written at `offset`, and returns the lines that it finishes.
+    pub fn add(&mut self, offset: u64, text: &[u8]) -> Vec<String> {
+        if offset < self.end {
+            return Vec::new();
+        }
+        if offset > self.end {
+            self.unfinished.extend(format!("\n({} bytes were lost)\n", offset - self.end).bytes());
+        }
+        self.unfinished.extend(text);
+        self.end = offset.saturating_add(text.len() as u64);
+        let whole = self.unfinished.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        let whole = if self.unfinished.len() - whole < MAX_LINE as usize { whole } else { self.unfinished.len() };
+        let finished = Vec::from_iter(lines(self.unfinished.drain(..whole).as_slice()));
+        finished.iter().for_each(|line| self.tail.push(line.clone()));
+        finished
+    }
+}
+
 /// The lines of `console` that are not blank, until it closes.
 pub(crate) fn lines(console: impl Read) -> impl Iterator<Item = String> {
     let mut reader = BufReader::new(console);
@@ -46,6 +74,15 @@ pub(crate) fn panic_reason(line: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn pieces_make_lines_once_and_a_gap_is_shown() {
+        let mut transcript = Transcript::default();
+        for (offset, text) in [(0, "on"), (2, "e\r\ntw"), (2, "e\r\ntw"), (10, "ee\nfo")] {
+            transcript.add(offset, text.as_bytes());
+        }
+        assert_eq!(Vec::from_iter(transcript.tail.lines()), ["one", "tw", "(3 bytes were lost)", "ee"]);
+    }
 
     #[test]
     fn a_flood_leaves_a_bounded_tail_that_ends_with_the_panic() {

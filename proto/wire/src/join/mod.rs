@@ -125,6 +125,12 @@ pub fn is_notice(datagram: &[u8]) -> bool {
     datagram.starts_with(MAGIC)
 }
 
+/// Whether `datagram` claims to be one of the notices that a node seals with the machine's key.
+pub fn is_request(datagram: &[u8]) -> bool {
+    let body = datagram.get(MAGIC.len() + size_of::<u128>()..).unwrap_or_default();
+    matches!(postcard::from_bytes(body), Ok(Notice::Call { .. } | Notice::Remind { .. }))
+}
+
 /// The key of a machine's link during one life of its daemon.
 pub fn link_key(key: &[u8; 16], life: &Life) -> [u8; 16] {
     digest(key, b"link key", life).to_le_bytes()

@@ -2,9 +2,10 @@
 
 use crate::units::parse_time;
 use crate::yod::options::{NodeList, System, parse_choice, parse_memory};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use machine::Shape;
 use std::ffi::OsString;
+use std::net::SocketAddrV4;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ const LEAST_SILENCE: Duration = Duration::from_secs(2);
 
 const AFTER_HELP: &str = "\
 The machine lives in the private directory CNW_MACHINE, by default under XDG_RUNTIME_DIR. yod uses it while it is up.
+The key and the ids of real nodes are kept in CNW_STATE, by default ~/.local/state/catamount.
 Options take one dash or two.
 
 Example: cnw boot -nodes 4x2 && yod -sz 8 ./a.out && cnw halt";
@@ -28,21 +30,8 @@ struct Arguments {
 /// What is asked of cnw.
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Boot a machine, and return when its nodes are ready
-    Boot {
-        /// The nodes, as count x cores: 2x4,1x2
-        #[arg(long, value_name = "SHAPE")]
-        nodes: Shape,
-        /// Memory a node [default: 2G a core, scaled down to fit this host]
-        #[arg(long = "mem", value_name = "SIZE", value_parser = parse_memory)]
-        memory: Option<u64>,
-        /// The nodes' system; also YOD_OS [default: qk]
-        #[arg(long, value_name = "qk|linux", value_parser = parse_choice::<System>)]
-        os: Option<System>,
-        /// Mark a node down when it has not answered for this long, in seconds or [[H:]M:]S
-        #[arg(long, value_name = "TIME", default_value = "20", value_parser = parse_silence)]
-        silence: Duration,
-    },
+    /// Boot a machine, and return when the nodes of this host are ready
+    Boot(Boot),
     /// Show the nodes and the jobs
     Status {
         /// As JSON
@@ -92,6 +81,26 @@ pub enum Command {
     },
 }
 
+/// What machine to boot.
+#[derive(Debug, Args)]
+pub struct Boot {
+    /// The nodes to start on this host, as count x cores: 2x4,1x2
+    #[arg(long, value_name = "SHAPE", required_unless_present = "listen")]
+    pub nodes: Option<Shape>,
+    /// Memory a node [default: 2G a core, scaled down to fit this host]
+    #[arg(long = "mem", value_name = "SIZE", value_parser = parse_memory, requires = "nodes")]
+    pub memory: Option<u64>,
+    /// The nodes' system, qk or linux; also YOD_OS [default: qk]
+    #[arg(long, value_name = "OS", value_parser = parse_choice::<System>)]
+    pub os: Option<System>,
+    /// Let real nodes join at this IPv4 address of this host; the UDP port is 51834 unless given
+    #[arg(long, value_name = "ADDRESS[:PORT]", value_parser = parse_address)]
+    pub listen: Option<SocketAddrV4>,
+    /// Mark a node down when it has not answered for this long, in seconds or [[H:]M:]S
+    #[arg(long, value_name = "TIME", default_value = "20", value_parser = parse_silence)]
+    pub silence: Duration,
+}
+
 impl Command {
     /// Reads the command line, with cnw's own name.
     pub fn read(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
@@ -120,6 +129,15 @@ pub fn render(error: &clap::Error) -> String {
     let with_one_dash = |text: &str| text.replace(" --", " -").replace("'--", "'-");
     let text = Vec::from_iter(error.to_string().split(" -- ").map(with_one_dash)).join(" -- ");
     text.strip_prefix("error: ").map_or_else(|| text.clone(), |mistake| format!("cnw: {mistake}"))
+}
+
+fn parse_address(text: &str) -> Result<SocketAddrV4, &'static str> {
+    let address = text.parse().or_else(|_| text.parse().map(|ip| SocketAddrV4::new(ip, wire::join::PORT)));
+    let address = address.map_err(|_| "it must be an IPv4 address, and perhaps a port, as in 10.0.0.1:51834")?;
+    if address.ip().is_unspecified() || address.ip().is_broadcast() || address.ip().is_multicast() {
+        return Err("it must be the one address at which the nodes reach the machine's host");
+    }
+    Ok(address)
 }
 
 fn parse_silence(text: &str) -> Result<Duration, String> {

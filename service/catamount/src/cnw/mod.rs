@@ -11,14 +11,12 @@ use crate::yod::error::{Context, Error, plain};
 use crate::yod::nodes::{self, Hardware};
 use crate::yod::options::{self, NodeList, System, parse_choice};
 use crate::yod::print;
-use arguments::Command;
-use machine::Shape;
-use machine::standing::{self, Client, Config, Directory};
+use arguments::{Boot, Command};
+use machine::standing::{self, Client, Config, Directory, Listen, Registry};
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 use wire::{JobId, Nid};
 
 /// The status for a bad command line. Any other failure gives 1.
@@ -57,7 +55,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command, path: &Path) -> Result<(), Failure> {
     match command {
-        Command::Boot { nodes, memory, os, silence } => boot(path, &nodes, memory, os, silence),
+        Command::Boot(wish) => boot(path, wish),
         Command::Status { json: false } => answer(&show::status(&connect(path)?.status()?)),
         Command::Status { json: true } => {
             let text = serde_json::to_string_pretty(&connect(path)?.status()?).expect("a status has only plain data");
@@ -87,11 +85,22 @@ fn run(command: Command, path: &Path) -> Result<(), Failure> {
     }
 }
 
-fn boot(path: &Path, shape: &Shape, memory: Option<u64>, os: Option<System>, silence: Duration) -> Result<(), Failure> {
+fn boot(path: &Path, Boot { nodes, memory, os, listen, silence }: Boot) -> Result<(), Failure> {
     let os = if os.is_some() { os } else { options::variable("YOD_OS", parse_choice)? }.unwrap_or(System::Qk);
-    let nodes = nodes::of_shape(os, shape, memory).map_err(Failure)?;
-    let Hardware { system, faults, notice } = Hardware::find(os)?;
-    standing::boot(Directory::create(path)?, Config { system, nodes, faults, silence, version: crate::version() })?;
+    if listen.is_some() && os != System::Qk {
+        return Err(Failure("real nodes run qk, so a machine of Linux nodes cannot listen for them".into()));
+    }
+    let nodes = nodes.map(|shape| nodes::of_shape(os, &shape, memory)).transpose().map_err(Failure)?;
+    let (system, faults, notice) = match nodes.is_some().then(|| Hardware::find(os)).transpose()? {
+        Some(Hardware { system, faults, notice }) => (Some(system), faults, notice),
+        None => (None, options::variable("YOD_LINK_FAULTS", str::parse)?.unwrap_or_default(), None),
+    };
+    let listen = listen.map(|address| Registry::from_environment().map(|registry| Listen { address, registry }));
+    let (nodes, listen) = (nodes.unwrap_or_default(), listen.transpose()?);
+    standing::boot(
+        Directory::create(path)?,
+        Config { system, nodes, listen, faults, silence, version: crate::version() },
+    )?;
     notice.into_iter().for_each(say);
     Ok(())
 }
@@ -103,11 +112,12 @@ fn for_each_node(
     action: fn(&mut Client, Nid) -> Result<(), standing::Error>,
 ) -> Result<(), Failure> {
     let mut machine = connect(path)?;
-    let count = machine.status()?.nodes.len() as u32;
-    if let Some(beyond) = nids.ranges().iter().find(|range| range.end > count) {
-        return Err(Failure(format!("there is no node {}; the machine's last is {}", beyond.end - 1, count - 1)));
+    let status = machine.status()?;
+    let mut nids = nids.ranges().iter().cloned().flatten().map(Nid);
+    if let Some(missing) = nids.clone().find(|&nid| status.node(nid).is_none()) {
+        return Err(Failure(status.lacks(missing)));
     }
-    Ok(nids.ranges().iter().cloned().flatten().try_for_each(|nid| action(&mut machine, Nid(nid)))?)
+    Ok(nids.try_for_each(|nid| action(&mut machine, nid))?)
 }
 
 fn connect(path: &Path) -> Result<Client, Failure> {

@@ -29,14 +29,18 @@ pub fn events(entries: &[Entry]) -> String {
 pub fn status(status: &Status) -> String {
     let number = |state| status.nodes.iter().filter(|node| node.state == state).count();
     let system = status.accel.as_ref().map_or(status.os.name().into(), |accel| format!("qk under {accel}"));
+    let listens = status.listen.map(|address| format!("; real nodes join at {address}")).unwrap_or_default();
     let summary = format!(
-        "{}, {system}: {} free, {} busy, {} down\n",
+        "{}, {system}: {} free, {} busy, {} down{listens}\n",
         count(status.nodes.len() as u64, "node"),
         number(NodeState::Free),
         number(NodeState::Busy),
         number(NodeState::Down)
     );
     let jobs = if status.jobs.is_empty() { "No jobs\n".into() } else { jobs(&status.jobs) };
+    if status.nodes.is_empty() {
+        return summary;
+    }
     [summary, map(status), nodes(&status.nodes), jobs].join("\n")
 }
 
@@ -50,11 +54,17 @@ fn map(status: &Status) -> String {
         None if node.state == NodeState::Free => '.',
         None => 'X',
     };
+    // An id that no node has leaves a gap, so that a place in the map always means the same node.
+    let row_of = |node: &NodeStatus| node.nid.0 as usize / (GROUPS_A_ROW * NODES_A_GROUP);
     let row = |nodes: &[NodeStatus]| {
-        let groups: Vec<String> = nodes.chunks(NODES_A_GROUP).map(|group| group.iter().map(sign).collect()).collect();
-        format!("{:>4}  {}", nodes[0].nid.0, groups.join(" "))
+        let (first, mut signs) = (row_of(&nodes[0]) * GROUPS_A_ROW * NODES_A_GROUP, Vec::new());
+        for node in nodes {
+            signs.resize(node.nid.0 as usize - first, ' ');
+            signs.push(sign(node));
+        }
+        format!("{first:>4}  {}", Vec::from_iter(signs.chunks(NODES_A_GROUP).map(String::from_iter)).join(" "))
     };
-    lines(status.nodes.chunks(GROUPS_A_ROW * NODES_A_GROUP).map(row))
+    lines(status.nodes.chunk_by(|one, next| row_of(one) == row_of(next)).map(row))
         + "      (. free, X down, a letter for each job)\n"
 }
 

@@ -112,7 +112,7 @@ impl Launch<'_> {
         portals::notice(options, plan).into_iter().for_each(say);
         let stage = Stage { machine, nodes: &cluster.nodes(), names, accel, pmi: &cluster.pmi };
         if options.verbose {
-            nodes::describe(stage.nodes, names, accel, machine.is_crowded());
+            nodes::describe(stage.nodes, names, options.system(), accel, machine.is_crowded());
         }
 
         let end = self.drive(job, machine, streams);

@@ -132,9 +132,9 @@ impl Site {
             }
         };
         if options.verbose {
-            describe(&nodes.sizes, &Names::default(), nodes.accel, nodes.partition.is_crowded());
+            describe(&nodes.sizes, &Names::default(), options.system(), nodes.accel, nodes.partition.is_crowded());
         }
-        if !options.quiet && nodes.accel.is_none() && options.heap.is_some() && !options.uses_smartmap() {
+        if !options.quiet && options.system() == System::Linux && options.heap.is_some() && !options.uses_smartmap() {
             say("on Linux nodes, -heap has no effect with -smartmap off");
         }
         Ok(nodes)
@@ -142,8 +142,9 @@ impl Site {
 }
 
 /// Says what each of `nodes` is.
-pub(super) fn describe(nodes: &[Node], names: &Names, accel: Option<Accel>, is_crowded: bool) {
-    let system = accel.map_or("linux".into(), |accel| format!("qk under {}", accel.name()));
+pub(super) fn describe(nodes: &[Node], names: &Names, system: System, accel: Option<Accel>, is_crowded: bool) {
+    let name = if system == System::Qk { "qk" } else { "linux" };
+    let system = accel.map_or(name.into(), |accel| format!("qk under {}", accel.name()));
     for &Node { nid, cores, memory } in nodes {
         let (cores, memory) = (units::count(cores, "core"), units::size(memory));
         say(format_args!("{} is {system}, with {cores} and {memory}", names.node(nid)));

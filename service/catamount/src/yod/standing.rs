@@ -29,7 +29,7 @@ pub struct Granted {
     pub allocation: Allocation,
     /// The nodes, in the order of the map.
     pub nodes: Vec<Node>,
-    /// What runs them, if they are virtual.
+    /// What runs them, if all are guests of this host.
     pub accel: Option<Accel>,
 }
 
@@ -46,7 +46,7 @@ impl Standing {
             )));
         }
         options.os = Some(machine.system());
-        options.memory = machine.status.nodes.iter().map(|node| node.memory_bytes).min();
+        options.memory = machine.status.nodes.iter().map(|node| node.memory_bytes).filter(|&bytes| bytes > 0).min();
         Ok(Some(machine))
     }
 
@@ -74,10 +74,11 @@ impl Standing {
         loop {
             let plan = self.plan(options)?;
             let nids: Vec<_> = plan.map.nodes().map(|node| node.nid).collect();
-            let known = nids.iter().filter_map(|&nid| self.status.nodes.iter().find(|node| node.nid == nid));
+            let known = nids.iter().filter_map(|&nid| self.status.node(nid));
+            let accel = self.accel().filter(|_| known.clone().all(|node| node.mac.is_none()));
             let nodes =
                 known.map(|node| Node { nid: node.nid, cores: node.cores, memory: node.memory_bytes }).collect();
-            let (accel, claim) = (self.accel(), Claim { nids, ranks: plan.map.size(), command: command.clone() });
+            let claim = Claim { nids, ranks: plan.map.size(), command: command.clone() };
             self.client = match self.client.claim(claim).map_err(Error::launcher)? {
                 Ok(allocation) => return Ok((plan, Granted { allocation, nodes, accel })),
                 // Another yod was quicker.

@@ -24,6 +24,10 @@ pub enum Kind {
     NodeUp,
     /// A node was marked down.
     NodeDown,
+    /// A real node was not let in.
+    NodeRefused,
+    /// The daemon could not do something, and goes on.
+    Trouble,
     /// A job was ended by the machine, or lost its yod.
     JobEnded,
     /// The machine stopped.

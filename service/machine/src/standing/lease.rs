@@ -132,6 +132,10 @@ impl Partition for Lease {
         self.grant.crowded
     }
 
+    fn is_remote(&self) -> bool {
+        self.grant.remote
+    }
+
     fn is_watched(&self) -> bool {
         true
     }

@@ -10,7 +10,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 /// Longer than the status of the largest machine.
-const MAX_LINE: usize = 4 << 20;
+const MAX_LINE: usize = 16 << 20;
 
 /// Linux passes at most 253 descriptors at once.
 const DESCRIPTORS_AT_ONCE: usize = 128;
@@ -37,10 +37,12 @@ pub(super) struct Reader {
 impl Reader {
     /// The next message, or `None` if the other end has closed.
     pub fn receive<T: DeserializeOwned>(&mut self, socket: &UnixStream) -> io::Result<Option<T>> {
+        let mut searched = 0;
         loop {
-            if let Some(end) = self.bytes.iter().position(|&byte| byte == b'\n') {
-                return Ok(Some(serde_json::from_slice(self.bytes.drain(..=end).as_slice())?));
+            if let Some(end) = self.bytes[searched..].iter().position(|&byte| byte == b'\n') {
+                return Ok(Some(serde_json::from_slice(self.bytes.drain(..=searched + end).as_slice())?));
             }
+            searched = self.bytes.len();
             if self.bytes.len() > MAX_LINE {
                 return Err(Errno::MSGSIZE.into());
             }

@@ -3,6 +3,8 @@
 //! The daemon is [`Nid::SERVICE`](wire::Nid::SERVICE) on the machine's network, and has no part in a running job. Each
 //! yod gets a port and an id of its own there, so it loads its job and serves its files just as it does without a
 //! machine. A job's nodes are its own for as long as its yod stays connected to the socket in the [`Directory`].
+//!
+//! A machine that listens also takes in real nodes, which boot by themselves and [join](wire::join) it.
 
 mod client;
 mod daemon;
@@ -11,16 +13,19 @@ mod events;
 mod lease;
 mod line;
 mod protocol;
+mod refusals;
+mod registry;
 mod roster;
 mod status;
 mod watch;
 
 pub use client::{Client, halt};
-pub use daemon::{Config, boot};
+pub use daemon::{Config, Listen, boot};
 pub use directory::{Directory, VARIABLE};
 pub use events::{Entry, Kind};
 pub use lease::{Allocation, Claim, Lease};
 pub use protocol::Eviction;
+pub use registry::{MAX_NODES, Registry};
 pub use status::{JobState, JobStatus, NodeState, NodeStatus, Os, Status};
 
 use serde::{Deserialize, Serialize};
@@ -35,6 +40,13 @@ pub struct Version {
     pub release: String,
     /// Tells apart the builds of one release.
     pub build: String,
+}
+
+impl Version {
+    /// As a real node's image has it.
+    pub fn for_nodes(&self) -> wire::join::Build {
+        wire::join::Build::new(&format!("{}+{}", self.release, self.build))
+    }
 }
 
 impl fmt::Display for Version {
@@ -52,6 +64,9 @@ pub enum Error {
     /// The directory, or a file in it, cannot be used.
     #[error("cannot use the machine's directory {0:?}: {1}")]
     Directory(PathBuf, io::Error),
+    /// This file of the [`Registry`] cannot be used.
+    #[error("cannot use {0:?}: {1}")]
+    State(PathBuf, io::Error),
     /// A machine holds the directory.
     #[error("a machine is already up in {0:?}; stop it with cnw halt, or set {VARIABLE} to another directory")]
     AlreadyUp(PathBuf),

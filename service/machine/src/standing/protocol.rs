@@ -48,6 +48,8 @@ pub(super) struct Grant {
     pub launcher: Nid,
     pub key: [u8; 16],
     pub crowded: bool,
+    /// Whether any of the nodes is a real one.
+    pub remote: bool,
 }
 
 /// Why a machine took its nodes back from a job.

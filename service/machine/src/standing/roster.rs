@@ -45,7 +45,8 @@ struct Seat {
 #[derive(Debug)]
 pub(super) struct Roster {
     seats: BTreeMap<Nid, Seat>,
-    jobs: BTreeMap<JobId, JobState>,
+    /// How far each job is, and how many nodes it has.
+    jobs: BTreeMap<JobId, (JobState, usize)>,
     last_job: JobId,
 }
 
@@ -54,6 +55,28 @@ impl Roster {
     pub fn new(nodes: &[Node]) -> Self {
         let seats = nodes.iter().map(|&node| (node.nid, Seat { node, state: State::Booting, rounds: 0 })).collect();
         Self { seats, jobs: BTreeMap::new(), last_job: JobId(0) }
+    }
+
+    /// Adds `node`, or replaces one that has no job.
+    pub fn seat(&mut self, node: Node, state: State) {
+        self.seats.insert(node.nid, Seat { node, state, rounds: 0 });
+    }
+
+    /// Forgets a node that has no job.
+    pub fn remove(&mut self, nid: Nid) {
+        self.seats.remove(&nid);
+    }
+
+    /// The lowest id that no node has.
+    pub fn first_unused(&self) -> Nid {
+        let count = self.seats.len() as u32;
+        let has_gaps = self.seats.last_key_value().is_some_and(|(last, _)| last.0 >= count);
+        let gap = || (0..).zip(self.seats.keys()).find(|(index, nid)| nid.0 != *index).map(|(index, _)| index);
+        Nid(has_gaps.then(gap).flatten().unwrap_or(count))
+    }
+
+    pub fn node(&self, nid: Nid) -> Option<(Node, &State)> {
+        self.seats.get(&nid).map(|seat| (seat.node, &seat.state))
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = (Node, &State)> {
@@ -66,7 +89,7 @@ impl Roster {
 
     /// How far `job` is, if it still has a node.
     pub fn job(&self, job: JobId) -> Option<JobState> {
-        self.jobs.get(&job).copied()
+        self.jobs.get(&job).map(|&(state, _)| state)
     }
 
     pub fn nodes_of(&self, job: JobId) -> Vec<Nid> {
@@ -90,7 +113,7 @@ impl Roster {
         }
         self.last_job.0 += 1;
         let job = self.last_job;
-        self.jobs.insert(job, JobState::Running);
+        self.jobs.insert(job, (JobState::Running, 0));
         nids.iter().for_each(|&nid| _ = self.set(nid, State::Busy(job)));
         Some(job)
     }
@@ -108,7 +131,9 @@ impl Roster {
     }
 
     fn advance(&mut self, job: JobId, to: JobState) -> Vec<Nid> {
-        let Some(state) = self.jobs.get_mut(&job).filter(|state| **state != JobState::Ending) else { return vec![] };
+        let Some((state, _)) = self.jobs.get_mut(&job).filter(|(state, _)| *state != JobState::Ending) else {
+            return vec![];
+        };
         *state = to;
         self.nodes_of(job)
     }
@@ -117,8 +142,13 @@ impl Roster {
     pub fn set(&mut self, nid: Nid, state: State) -> Option<JobId> {
         let seat = self.seats.get_mut(&nid)?;
         seat.rounds = 0;
+        if let Some((_, count)) = state.job().and_then(|job| self.jobs.get_mut(&job)) {
+            *count += 1;
+        }
         let job = std::mem::replace(&mut seat.state, state).job()?;
-        if !self.seats.values().any(|seat| seat.state.job() == Some(job)) {
+        let (_, count) = self.jobs.get_mut(&job)?;
+        *count -= 1;
+        if *count == 0 {
             self.jobs.remove(&job);
         }
         Some(job)
@@ -138,8 +168,8 @@ impl Roster {
         self.seats.values().filter(|seat| seat.rounds > rounds(LIMIT)).filter_map(overdue).collect()
     }
 
-    /// The nodes as users see them. `pid` gives each one's process.
-    pub fn status(&self, pid: impl Fn(Nid) -> Option<u32>) -> Vec<NodeStatus> {
+    /// The nodes as users see them, but for where they are.
+    pub fn status(&self) -> Vec<NodeStatus> {
         let status = |(Node { nid, cores, memory }, state): (Node, &State)| {
             let (shown, free_bytes, cause) = match state {
                 State::Free { bytes } => (NodeState::Free, *bytes, None),
@@ -147,8 +177,8 @@ impl Roster {
                 State::Booting => (NodeState::Down, 0, Some("it is booting".into())),
                 State::Down { cause } => (NodeState::Down, 0, Some(cause.clone())),
             };
-            let (job, pid) = (state.job(), pid(nid));
-            NodeStatus { nid, cores, state: shown, memory_bytes: memory, free_bytes, pid, job, cause }
+            let (job, pid, mac, address) = (state.job(), None, None, None);
+            NodeStatus { nid, cores, state: shown, memory_bytes: memory, free_bytes, pid, mac, address, job, cause }
         };
         self.nodes().map(status).collect()
     }

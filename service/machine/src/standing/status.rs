@@ -3,6 +3,7 @@
 //! These types are the format of `cnw status -json`. Within one [`FORMAT`], fields are only ever added.
 
 use serde::{Deserialize, Serialize};
+use std::net::SocketAddr;
 use wire::{JobId, Nid};
 
 /// Raised when a field is removed or changes its meaning.
@@ -19,16 +20,33 @@ pub struct Status {
     pub pid: u32,
     /// What the nodes run.
     pub os: Os,
-    /// What runs qk nodes.
+    /// What runs the qk nodes of this host.
     pub accel: Option<String>,
     /// Whether the nodes have more cores than the host.
     pub crowded: bool,
     /// How long a node may be silent before it is marked down.
     pub silence_seconds: f64,
+    /// Where it listens for real nodes.
+    pub listen: Option<SocketAddr>,
     /// Every node, by id.
     pub nodes: Vec<NodeStatus>,
     /// The jobs that have nodes, oldest first.
     pub jobs: Vec<JobStatus>,
+}
+
+impl Status {
+    /// The node `nid`, if there is one.
+    pub fn node(&self, nid: Nid) -> Option<&NodeStatus> {
+        self.nodes.binary_search_by_key(&nid, |node| node.nid).ok().map(|index| &self.nodes[index])
+    }
+
+    /// Tells a user that there is no node `nid`.
+    pub fn lacks(&self, nid: Nid) -> String {
+        match self.nodes.last() {
+            Some(last) if last.nid < nid => format!("there is no node {nid}; the machine's last is {}", last.nid),
+            _ => format!("there is no node {nid}; cnw status lists those that have joined"),
+        }
+    }
 }
 
 /// What nodes run.
@@ -66,6 +84,10 @@ pub struct NodeStatus {
     pub free_bytes: u64,
     /// The id of its process on this host.
     pub pid: Option<u32>,
+    /// A real node's Ethernet address.
+    pub mac: Option<String>,
+    /// Where a real node is, while it is part of the machine.
+    pub address: Option<SocketAddr>,
     /// The job that has it.
     pub job: Option<JobId>,
     /// Why it is down.

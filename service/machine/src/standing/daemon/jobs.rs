@@ -36,13 +36,16 @@ impl Daemon<'_> {
         let Some(job) = self.roster.claim(&claim.nids) else { return yod.send(&Reply::Taken) };
         let launcher = Nid(Nid::SERVICE.0 + 1 + job.0 % LAUNCHER_IDS);
         let sockets = || -> io::Result<(OwnedFd, Vec<OwnedFd>)> {
-            let handovers = claim.nids.iter().filter_map(|nid| self.slots[nid].running.as_ref()?.handover.as_ref());
+            let handovers =
+                claim.nids.iter().filter_map(|nid| self.slots.get(nid)?.running.as_ref()?.handover.as_ref());
             let handovers = handovers.map(|handover| handover.open_for(job)).collect::<io::Result<_>>()?;
             Ok((self.cabinet.network.attach(launcher)?, handovers))
         };
         match sockets() {
             Ok((port, handovers)) => {
-                let grant = Grant { job, launcher, key: self.cabinet.key, crowded: self.cabinet.crowded };
+                let local = claim.nids.iter().filter(|nid| self.slots.contains_key(nid)).count();
+                let (crowded, remote) = (self.cabinet.crowded && local > 0, local < claim.nids.len());
+                let grant = Grant { job, launcher, key: self.cabinet.key, crowded, remote };
                 let sockets = iter::once(&port).chain(&handovers).map(AsFd::as_fd);
                 yod.send_with(&Reply::Granted(grant), &Vec::from_iter(sockets));
                 for subtree in wire::tree::split(0..claim.nids.len() as u32) {
@@ -124,6 +127,6 @@ impl Daemon<'_> {
     }
 
     fn processes(&self, nids: &[Nid]) -> impl Iterator<Item = &Process> {
-        nids.iter().filter_map(|nid| Some(&self.slots[nid].running.as_ref()?.process))
+        nids.iter().filter_map(|nid| Some(&self.slots.get(nid)?.running.as_ref()?.process))
     }
 }

@@ -1,29 +1,40 @@
 //! The daemon: one thread that takes all that happens in turn. It waits for no node and no client.
 
 mod clients;
+mod door;
 mod jobs;
+mod joining;
 mod nodes;
+mod real;
 mod requests;
 mod start;
 
+pub use door::Listen;
 pub use start::{Config, boot};
 
 use super::events::{Entry, Kind, Log};
 use super::protocol::Request;
-use super::roster::Roster;
+use super::roster::{Roster, State};
 use super::watch::{ROUND, Watch};
-use super::{Directory, Error, Eviction, Version};
+use super::{Directory, Error, Eviction, MAX_NODES, Os, Version};
 use crate::cabinet::Cabinet;
-use crate::network::{self, Channel};
+use crate::network::{self, Channel, Network};
+use crate::{System, host};
 use clients::Peer;
+use door::{Door, Knock};
 use jobs::Job;
 use nodes::Slot;
+use real::{Real, RealNodes};
 use requests::Awaited;
 use std::collections::BTreeMap;
+use std::iter;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 use wire::control::Message;
 use wire::{JobId, Nid};
+
+/// The most inputs that are taken before the daemon looks at what follows from them.
+const BATCH: usize = 1024;
 
 /// Something that has happened.
 enum Input {
@@ -32,6 +43,7 @@ enum Input {
     Request(Peer, Request),
     Closed(Peer),
     Network(network::Event),
+    Knock(Knock),
     /// A node has failed, in the boot of it that has this number, for this reason.
     Failed(Nid, u32, String),
     /// The process of a node that is down has ended.
@@ -42,14 +54,16 @@ enum Input {
 struct Daemon<'a> {
     directory: &'a Directory,
     version: Version,
+    os: Os,
     silence: Duration,
     inbox: Sender<Input>,
     log: Log,
     roster: Roster,
     watch: Watch,
-    /// The nodes that were probed in this round.
-    probed: Vec<Nid>,
+    /// The nodes of this host, and those of them that were probed in this round.
     slots: BTreeMap<Nid, Slot>,
+    probed: Vec<Nid>,
+    real: RealNodes,
     cabinet: Cabinet,
     jobs: BTreeMap<JobId, Job>,
     /// The clients whose answers must wait.
@@ -60,16 +74,39 @@ struct Daemon<'a> {
 
 impl<'a> Daemon<'a> {
     fn new(directory: &'a Directory, config: Config, inbox: Sender<Input>) -> Result<Self, Error> {
-        let Config { system, nodes, faults, silence, version } = config;
+        let Config { system, mut nodes, listen, faults, silence, version } = config;
+        let (mut real, mut roster) = (RealNodes::default(), Roster::new(&[]));
+        real.door = listen.map(Door::new).transpose()?;
+        for (mac, node) in real.door.as_ref().map(|door| door.registry.nodes()).transpose()?.unwrap_or_default() {
+            roster.seat(node, State::Down { cause: "it has not joined".into() });
+            real.nids.insert(mac, node.nid);
+            real.nodes.insert(node.nid, Real::new(mac));
+        }
+        for node in &mut nodes {
+            node.nid = roster.first_unused();
+            roster.seat(*node, State::Booting);
+        }
+
+        // With room for all, no node is ever asked to give up its connection to the daemon.
+        let (room, key) = match &real.door {
+            Some(door) => (MAX_NODES as usize + nodes.len(), door.link_key),
+            None => (nodes.len(), host::random()?),
+        };
         let traffic = inbox.clone();
-        let cabinet = Cabinet::new(system, &nodes, faults, move |event| _ = traffic.send(Input::Network(event)));
+        let network = Network::start_for(room, key, faults, move |event| _ = traffic.send(Input::Network(event)))?;
+        real.door.iter().try_for_each(|door| door.open(&network, inbox.clone()))?;
+        let os = if matches!(system, Some(System::Linux)) { Os::Linux } else { Os::Qk };
+        // A cabinet without nodes needs no QEMU.
+        let cabinet = Cabinet::on(network, system.unwrap_or(System::Linux), &nodes);
         Ok(Self {
             directory,
             version,
+            os,
+            real,
             silence,
             inbox,
             log: Log::create(directory)?,
-            roster: Roster::new(&nodes),
+            roster,
             watch: Watch::new(silence),
             probed: Vec::new(),
             slots: nodes.iter().map(|node| (node.nid, Slot::default())).collect(),
@@ -82,7 +119,8 @@ impl<'a> Daemon<'a> {
 
     /// Serves until the machine is halted.
     fn run(mut self, inputs: &Receiver<Input>) {
-        let text = format!("{} is booting {} nodes", self.version, self.os().name());
+        let listens = self.real.door.as_ref().map(|door| format!(", and listens on {}", door.address));
+        let text = format!("{} is booting {} nodes{}", self.version, self.os.name(), listens.unwrap_or_default());
         self.log.add(&Entry::new(Kind::Boot, text));
         let mut round_ends = Instant::now() + ROUND;
         let cause = loop {
@@ -93,7 +131,9 @@ impl<'a> Daemon<'a> {
                 break cause;
             }
             match round_ends.checked_duration_since(Instant::now()).map(|left| inputs.recv_timeout(left)) {
-                Some(Ok(input)) => self.handle(input),
+                Some(Ok(first)) => {
+                    iter::once(first).chain(inputs.try_iter()).take(BATCH).for_each(|input| self.handle(input));
+                }
                 _ => {
                     self.next_round();
                     round_ends = Instant::now() + ROUND;
@@ -105,6 +145,7 @@ impl<'a> Daemon<'a> {
             self.evict(job, Eviction::Halted);
         }
         self.stop_nodes(inputs);
+        self.save_real_nodes();
         self.log.add(&Entry::new(Kind::Halt, format!("the machine has stopped, because {cause}")));
     }
 
@@ -123,6 +164,7 @@ impl<'a> Daemon<'a> {
             }
             // A node's end is known from its process, and its silence from the watch.
             Input::Network(_) => {}
+            Input::Knock(knock) => self.hear_knock(knock),
             Input::Failed(nid, boot, cause) => self.failed(nid, boot, cause),
             Input::Stopped(nid) => self.stopped(nid),
             Input::Halt => self.halting = Some("it was halted"),
@@ -133,13 +175,14 @@ impl<'a> Daemon<'a> {
     fn next_round(&mut self) {
         let network = self.cabinet.network.sender();
         let probed = self.roster.watched().filter(|nid| self.probed.binary_search(nid).is_ok());
-        let answers: Vec<_> = probed.map(|nid| (nid, network.has_answered(nid))).collect();
+        let answers: Vec<_> = probed.map(|nid| (nid, network.has_answered(nid))).chain(self.real.answers()).collect();
         let silent = format!("it was silent for {} seconds", self.silence.as_secs_f64());
         let silent = self.watch.end_round(&answers).into_iter().map(|nid| (nid, silent.clone()));
         for (nid, cause) in silent.chain(self.roster.end_round()) {
             self.mark_down(nid, cause);
         }
-        self.probed = self.roster.watched().collect();
+        self.probe_real_nodes();
+        self.probed = self.roster.watched().filter(|nid| self.slots.contains_key(nid)).collect();
         self.probed.iter().filter(|&&nid| !network.probe(nid)).for_each(|&nid| self.tell(nid, &Message::Ping));
 
         if self.jobs.is_empty() && !self.directory.is_published() {

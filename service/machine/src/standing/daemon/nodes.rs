@@ -6,7 +6,7 @@ use crate::process::STOP_LIMIT;
 use crate::standing::events::{Entry, Kind};
 use crate::standing::roster::State;
 use crate::standing::{Eviction, Os};
-use crate::{Error, Event, Node, System};
+use crate::{Error, Event, Node};
 use rustix::process::Pid;
 use std::io::ErrorKind;
 use std::sync::Arc;
@@ -41,19 +41,22 @@ impl Slot {
 }
 
 impl Daemon<'_> {
-    pub(super) fn os(&self) -> Os {
-        if matches!(self.cabinet.system, System::Linux) { Os::Linux } else { Os::Qk }
+    /// The last lines of a node's console.
+    pub(super) fn console(&self, nid: Nid) -> Vec<String> {
+        match self.real.nodes.get(&nid) {
+            Some(node) => node.console.0.tail.lines().map(String::from).collect(),
+            None => self.slots.get(&nid).map(Slot::console).unwrap_or_default(),
+        }
     }
 
     fn slot(&mut self, nid: Nid) -> &mut Slot {
-        self.slots.get_mut(&nid).expect("each node of the roster has a slot")
+        self.slots.get_mut(&nid).expect("each node of this host has a slot")
     }
 
     /// Starts the process of each node that is to boot, once its last has gone.
     pub(super) fn start_nodes(&mut self) {
-        let is_empty = |slot: &Slot| slot.running.is_none() && slot.stopping.is_none();
-        let due =
-            self.roster.nodes().filter(|(node, state)| **state == State::Booting && is_empty(&self.slots[&node.nid]));
+        let empty = self.slots.iter().filter(|(_, slot)| slot.running.is_none() && slot.stopping.is_none());
+        let due = empty.filter_map(|(&nid, _)| self.roster.node(nid)).filter(|(_, state)| **state == State::Booting);
         for node @ Node { nid, .. } in due.map(|(node, _)| node).collect::<Vec<_>>() {
             self.slot(nid).boots += 1;
             let (inbox, boot) = (self.inbox.clone(), self.slot(nid).boots);
@@ -73,13 +76,16 @@ impl Daemon<'_> {
 
     /// Takes a control message from a node.
     pub(super) fn hear(&mut self, nid: Nid, message: Message) {
-        let is_running = self.slots.get(&nid).is_some_and(|slot| slot.running.is_some());
+        let real = self.real.nodes.get(&nid).and_then(|node| Some((node.mac, node.admission.as_ref()?.address)));
+        let is_running = real.is_some() || self.slots.get(&nid).is_some_and(|slot| slot.running.is_some());
         match (self.roster.state(nid).filter(|_| is_running), message) {
             // So its memory is measured in the same way after its boot as after a job.
             (Some(State::Booting), Message::Ready(_)) => self.tell(nid, &Message::Release(JobId(0))),
             (Some(state @ (State::Booting | State::Leaving(_))), Message::Idle(info)) => {
                 if *state == State::Booting {
-                    self.log.add(&Entry { nid: Some(nid), ..Entry::new(Kind::NodeUp, format!("node {nid} is up")) });
+                    let place = real.map(|(mac, address)| format!(" at {} ({mac})", address.ip())).unwrap_or_default();
+                    let text = format!("node {nid} is up{place}");
+                    self.log.add(&Entry { nid: Some(nid), ..Entry::new(Kind::NodeUp, text) });
                 }
                 self.roster.set(nid, State::Free { bytes: info.free_bytes });
             }
@@ -95,22 +101,25 @@ impl Daemon<'_> {
         }
     }
 
-    /// Takes a node out, ends its job, and stops its process.
+    /// Takes a node out, ends its job, and stops its process or has it boot again.
     pub(super) fn mark_down(&mut self, nid: Nid, cause: String) {
         let job = match self.roster.state(nid) {
             None | Some(State::Down { .. }) => return,
             Some(state) => state.job(),
         };
-        let console = self.slot(nid).console();
+        let console = self.console(nid);
         let logged = console[console.len().saturating_sub(LOGGED_LINES)..].to_vec();
         let entry = Entry::new(Kind::NodeDown, format!("node {nid} is down: {cause}"));
         self.log.add(&Entry { nid: Some(nid), job, console: logged, ..entry });
         if let Some(job) = job {
             self.evict(job, Eviction::Down(nid, cause.clone()));
         }
+        self.dismiss(nid, &cause);
         self.roster.set(nid, State::Down { cause });
-        self.slot(nid).last_words = console;
-        self.stop_node(nid, job);
+        if let Some(slot) = self.slots.get_mut(&nid) {
+            slot.last_words = console;
+            self.stop_node(nid, job);
+        }
     }
 
     /// A PCT cleans up before it ends, so it is waited for on another thread.
@@ -129,14 +138,17 @@ impl Daemon<'_> {
     /// Takes the news that a node's process has gone. If it was a PCT that was killed, it may have left processes.
     pub(super) fn stopped(&mut self, nid: Nid) {
         self.slot(nid).stopping = None;
-        if self.os() == Os::Linux {
+        if self.os == Os::Linux {
             let processes = self.slots.values().filter_map(|slot| slot.pid().or(slot.stopping.map(|(pid, _)| pid)));
             pct_linux::kill_orphans(&Vec::from_iter(processes));
         }
     }
 
-    /// Stops every node, and waits until they are gone.
+    /// Stops every node, and waits until those of this host are gone.
     pub(super) fn stop_nodes(&mut self, inputs: &Receiver<Input>) {
+        for nid in Vec::from_iter(self.real.nodes.keys().copied()) {
+            self.dismiss(nid, "the machine was halted");
+        }
         for nid in Vec::from_iter(self.slots.keys().copied()) {
             self.stop_node(nid, None);
         }

@@ -1,6 +1,6 @@
 //! Becoming the daemon.
 
-use super::{Daemon, clients};
+use super::{Daemon, Listen, clients};
 use crate::network::LinkFaults;
 use crate::standing::client::Client;
 use crate::standing::protocol::Reply;
@@ -25,10 +25,12 @@ const CRASH_LOG: &str = "crash.log";
 /// What machine to boot.
 #[derive(Debug)]
 pub struct Config {
-    /// What its nodes run.
-    pub system: System,
-    /// The nodes.
+    /// What the nodes of this host run, if there are any.
+    pub system: Option<System>,
+    /// Those nodes. They take the lowest ids that no real node has.
     pub nodes: Vec<Node>,
+    /// Where real nodes join, if they may.
+    pub listen: Option<Listen>,
     /// What its switch does to frames.
     pub faults: LinkFaults,
     /// How long a node may be silent.
@@ -37,7 +39,7 @@ pub struct Config {
     pub version: Version,
 }
 
-/// Boots a machine in `directory`, under a daemon, and returns when every node is ready. If this process ends sooner,
+/// Boots a machine in `directory`, under a daemon, and returns when every node of this host is ready. If this process ends sooner,
 /// or a node fails, nothing is left running.
 ///
 /// The process must have only one thread.
@@ -47,7 +49,7 @@ pub fn boot(directory: Directory, config: Config) -> Result<(), Error> {
     // SAFETY: there is no other thread.
     match unsafe { fork() }.map_err(io::Error::from)? {
         ForkResult::Parent { child } => {
-            drop((directory, theirs));
+            drop((directory, config, theirs));
             Client::new(ours).reply().map(drop).inspect_err(|_| _ = waitpid(child, None))
         }
         ForkResult::Child => {
