@@ -40,8 +40,12 @@ const EVERYWHERE: Settings = &[
     ("HFI_NO_BACKTRACE", "1"),
 ];
 
+/// MPICH 5 then yields once this many polls in a row have found nothing. Its waits within a node never reach the provider.
+const WHEN_CROWDED: Settings =
+    &[("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1"), ("MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "16")];
+
 /// Not over our provider, which yields by itself, and not at every `MPI_Test`.
-const WHEN_CROWDED: Settings = &[("OMPI_MCA_mpi_yield_when_idle", "1")];
+const OPEN_MPI_WHEN_CROWDED: Settings = &[("OMPI_MCA_mpi_yield_when_idle", "1")];
 
 /// For nodes that have no fabric and no GPU, where looking for them takes most of `MPI_Init`'s time.
 const WITHOUT_DEVICES: Settings = &[("HWLOC_COMPONENTS", "-linuxio,-pci")];
@@ -162,8 +166,12 @@ fn choose(job: &Job, reach: &Reach, devices: Devices) -> Vec<Variable> {
         (System::Linux, false) => &[ON_LINUX, bare, OPEN_MPI_OVER_TCP, local],
     };
     let is_over_provider = if job.system == System::Qk { !one_node } else { job.asks_for_portals };
-    let crowded = if job.crowded && !is_over_provider { WHEN_CROWDED } else { &[] };
-    let settings = [EVERYWHERE, crowded].into_iter().chain(groups.iter().copied()).flatten();
+    let crowded: &[Settings] = match (job.crowded, is_over_provider) {
+        (false, _) => &[],
+        (true, true) => &[WHEN_CROWDED],
+        (true, false) => &[WHEN_CROWDED, OPEN_MPI_WHEN_CROWDED],
+    };
+    let settings = [&[EVERYWHERE], crowded, groups].into_iter().flatten().copied().flatten();
     let mut variables: Vec<_> = settings.map(|&(name, value)| Variable::text(name, value)).collect();
     if job.system == System::Qk || job.asks_for_portals {
         variables.extend([
