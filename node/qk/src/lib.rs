@@ -18,6 +18,7 @@ mod memory;
 mod net;
 #[cfg(feature = "image")]
 mod panic;
+mod pci;
 mod pct;
 mod portals;
 mod random;

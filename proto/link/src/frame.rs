@@ -1,11 +1,15 @@
 //! Ethernet, IPv4 and UDP around a datagram.
 
 use wire::Nid;
+use wire::join::PORT;
 use zerocopy::network_endian::U16;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 /// The bytes of a frame that come before its datagram.
 pub const HEADERS: usize = size_of::<Headers>();
+
+/// Those of them that do not count towards a network's MTU.
+pub const ETHERNET_HEADER: usize = core::mem::offset_of!(Headers, ip);
 
 /// The longest datagram between virtual nodes, where a frame costs far more than its bytes: 32 KiB of payload and the
 /// link's own headers.
@@ -20,7 +24,6 @@ const IPV4_PLAIN: u8 = 0x45;
 const DONT_FRAGMENT: u16 = 0x4000;
 const TIME_TO_LIVE: u8 = 64;
 const PROTOCOL_UDP: u8 = 17;
-const PORT: u16 = 0xca7a;
 /// 10.0.0.1, the address of node 0.
 const FIRST_IP: u32 = 0x0a00_0001;
 /// A locally administered unicast prefix. The IP address follows it.
@@ -33,13 +36,15 @@ pub struct Address {
     pub mac: [u8; 6],
     /// Its IPv4 address.
     pub ip: [u8; 4],
+    /// Its UDP port.
+    pub port: u16,
 }
 
 impl Address {
     /// The address of `nid` on a network that is ours alone, and so needs neither ARP nor DHCP.
     pub fn of(nid: Nid) -> Address {
         let ip = FIRST_IP.wrapping_add(nid.0).to_be_bytes();
-        Address { mac: [MAC_PREFIX[0], MAC_PREFIX[1], ip[0], ip[1], ip[2], ip[3]], ip }
+        Address { mac: [MAC_PREFIX[0], MAC_PREFIX[1], ip[0], ip[1], ip[2], ip[3]], ip, port: PORT }
     }
 }
 
@@ -107,7 +112,8 @@ pub fn wrap(frame: &mut [u8], from: Address, to: Address) -> &mut [u8] {
     };
     ip.checksum = ip.sum().into();
     // UDP's checksum is optional, and the link has a far stronger one.
-    let udp = Udp { source: PORT.into(), destination: PORT.into(), length: udp_length.into(), checksum: U16::ZERO };
+    let udp =
+        Udp { source: from.port.into(), destination: to.port.into(), length: udp_length.into(), checksum: U16::ZERO };
     let ethertype = ETHERTYPE_IPV4.into();
     headers.copy_from_slice(Headers { destination: to.mac, source: from.mac, ethertype, ip, udp }.as_bytes());
     datagram

@@ -105,7 +105,7 @@ impl Qemu {
             memory_is_zero: true,
             crowded: crowded || (self.accel == Accel::Icount && node.cores > 1),
         };
-        let settings = Settings { key, local: Some(local) };
+        let settings = Settings { key, build: Default::default(), local: Some(local) };
         // The key is in the module, so neither a command line nor a named file shows it.
         let module = in_memory("module", &wire::encode(&Module { settings, pct: self.pct }))?;
         let kernel = self.kernel.try_clone()?;

@@ -3,8 +3,10 @@
 //! Any core sends, straight to the NIC. Arrivals and timeouts are dealt with in [`poll`].
 
 mod nic;
-mod ring;
-mod virtio;
+mod search;
+mod uplink;
+
+pub use nic::Line;
 
 use crate::boot::Hardware;
 use crate::clock::{self, Instant};
@@ -14,10 +16,11 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use engine::{Letter, Mailbox};
 use link::frame::{self, Address};
 use link::{Channel, Config, Fragment, Full, Host, Link, Message, Nanos};
-use nic::Nic;
+use nic::{Adapter, Card, Nic, Plan};
 use qk_abi::boot::{CommandLine, Settings};
+use search::Joined;
 use spin::{Mutex, Once};
-use virtio::VirtioNet;
+use uplink::Uplink;
 use wire::{Nid, ending::Traffic};
 
 /// The most frames that one [`poll`] takes, so that a flood cannot keep the core from all else.
@@ -26,11 +29,13 @@ const BUDGET: usize = 64;
 /// Room in each mailbox, in letters of the greatest length. Whole letters leave at once.
 const LETTERS: usize = 1;
 
-static NETWORK: Once<Network<VirtioNet>> = Once::new();
+static NETWORK: Once<Network> = Once::new();
 
-struct Network<N> {
-    nic: N,
+struct Network {
+    nic: Card,
     address: Address,
+    /// A real node's. On a local node's switch, addresses follow from ids and all frames are the link's.
+    uplink: Option<Uplink>,
     link: Link,
     /// Held while polling, since the link takes arrivals from one core at a time.
     turn: Mutex<()>,
@@ -42,28 +47,37 @@ struct Network<N> {
     tick_at: AtomicU64,
 }
 
-/// Starts the first network device, and returns the node's id.
-pub fn init(settings: &Settings, _: &CommandLine, hardware: &Hardware) -> Nid {
-    let nid = settings.local.expect("only a local node knows its id").nid;
-    let device =
-        hardware.virtio.iter().find(|device| VirtioNet::drives(device)).expect("the node has no network device");
-    let nic = VirtioNet::start(device);
-    let mut nonce = [0; size_of::<u64>()];
-    random::fill(&mut nonce);
-    let config = Config::new(nid, settings.key, u64::from_ne_bytes(nonce), nic.max_frame() - frame::HEADERS);
-    portals::init(nid, (config.peers - config.reserved) as u32);
-    NETWORK.call_once(|| Network {
-        nic,
-        address: Address::of(nid),
-        link: Link::new(config),
-        turn: Mutex::new(()),
-        control: Mutex::new(Mailbox::new(LETTERS)),
-        io: Mutex::new(Mailbox::new(LETTERS)),
-        pct_behind: AtomicBool::new(false),
-        tick_at: AtomicU64::new(Nanos::MAX),
-    });
-    sched::route_nic(device.interrupt);
+/// Starts the network, and returns the node's id. A real node first has to join its machine, however long that takes.
+pub fn init(settings: &Settings, command_line: &CommandLine, hardware: &Hardware) -> Nid {
+    let (nid, line, network) = match settings.local {
+        Some(local) => {
+            let adapter = hardware.virtio.iter().find_map(Adapter::on_mmio).expect("the node has no network device");
+            let card = adapter.start(Plan::full(frame::MAX_FRAME));
+            let card = card.unwrap_or_else(|fault| panic!("the network device cannot be used: {fault}"));
+            let config = Config::new(local.nid, settings.key, nonce(), frame::MAX_DATAGRAM);
+            (local.nid, adapter.line, Network::new(card, Address::of(local.nid), None, config))
+        }
+        None => {
+            let Joined { card, line, station, mtu, nid, key } = search::join(settings, command_line, hardware);
+            let max_frame = frame::ETHERNET_HEADER + usize::from(mtu);
+            let address = station.address().expect("it was admitted with this address");
+            let uplink = Uplink::new(station, max_frame);
+            uplink.show_console(&card);
+            // What came before the interrupt had a handler is taken then.
+            sched::poll_net_at(clock::now());
+            let config = Config::new(nid, key, nonce(), max_frame - frame::HEADERS);
+            (nid, line, Network::new(card, address, Some(uplink), config))
+        }
+    };
+    NETWORK.call_once(|| network);
+    sched::route_nic(line);
     nid
+}
+
+fn nonce() -> u64 {
+    let mut bytes = [0; size_of::<u64>()];
+    random::fill(&mut bytes);
+    u64::from_ne_bytes(bytes)
 }
 
 /// Sends `message` after those before it on `channel`. It never waits.
@@ -101,6 +115,7 @@ pub fn forget_peers() {
     let network = NETWORK.wait();
     let _turn = network.turn.lock();
     network.link.forget_all_but(network, Nid::SERVICE);
+    network.uplink.iter().for_each(Uplink::forget_peers);
     // Between jobs the service side sends only letters of one piece.
     for mailbox in [&network.control, &network.io] {
         *mailbox.lock() = Mailbox::new(LETTERS);
@@ -108,7 +123,15 @@ pub fn forget_peers() {
     network.link.resume(network, Channel::Control);
 }
 
-/// Lowers the NIC's interrupt line. A [`poll`] must follow.
+/// Shows a real node's machine the last words of its console, if it can. It may never return.
+#[cfg(feature = "image")]
+pub fn show_console() {
+    if let Some(Network { nic, uplink: Some(uplink), .. }) = NETWORK.get() {
+        uplink.show_console(nic);
+    }
+}
+
+/// Takes the NIC's interrupt. A [`poll`] must follow.
 pub fn acknowledge() {
     NETWORK.wait().nic.acknowledge();
 }
@@ -118,19 +141,37 @@ pub fn peek() -> bool {
     NETWORK.wait().nic.peek()
 }
 
-/// Delivers what has arrived and does what is due. It asks the scheduler for the next call that it needs.
-pub fn poll() {
-    NETWORK.wait().poll();
+/// Delivers what has arrived and does what is due. It asks the scheduler for the next call that it needs, and
+/// the next frame raises an interrupt if the core `takes_interrupts`.
+pub fn poll(takes_interrupts: bool) {
+    NETWORK.wait().poll(takes_interrupts);
 }
 
-impl<N: Nic> Network<N> {
-    fn poll(&self) {
+impl Network {
+    fn new(nic: Card, address: Address, uplink: Option<Uplink>, config: Config) -> Network {
+        portals::init(config.nid, (config.peers - config.reserved) as u32);
+        Network {
+            nic,
+            address,
+            uplink,
+            link: Link::new(config),
+            turn: Mutex::new(()),
+            control: Mutex::new(Mailbox::new(LETTERS)),
+            io: Mutex::new(Mailbox::new(LETTERS)),
+            pct_behind: AtomicBool::new(false),
+            tick_at: AtomicU64::new(Nanos::MAX),
+        }
+    }
+
+    fn poll(&self, takes_interrupts: bool) {
         let _turn = self.turn.lock();
-        let drained = self.nic.receive(BUDGET, |frame| {
-            if let Some(datagram) = frame::datagram(frame) {
-                self.link.receive(self, datagram);
-            }
-        });
+        let drained =
+            self.nic.receive(BUDGET, takes_interrupts, |frame| match (frame::datagram(frame), &self.uplink) {
+                (Some(datagram), None) => self.link.receive(self, datagram),
+                (Some(datagram), _) if !wire::join::is_notice(datagram) => self.link.receive(self, datagram),
+                (_, Some(uplink)) => uplink.receive(&self.nic, frame),
+                (None, None) => {}
+            });
         if self.pct_behind.load(SeqCst) && pct::has_room() {
             self.pct_behind.store(false, SeqCst);
             self.link.resume(self, Channel::Control);
@@ -139,7 +180,8 @@ impl<N: Nic> Network<N> {
             self.tick_at.store(Nanos::MAX, SeqCst);
             self.link.tick(self);
         }
-        let next = if drained { self.tick_at.load(SeqCst) } else { self.now() };
+        let upkeep_at = self.uplink.as_ref().map_or(Nanos::MAX, |uplink| uplink.tick(&self.nic, self.now()));
+        let next = if drained { self.tick_at.load(SeqCst).min(upkeep_at) } else { self.now() };
         if next != Nanos::MAX {
             sched::poll_net_at(Instant(next));
         }
@@ -165,13 +207,14 @@ impl<N: Nic> Network<N> {
     }
 }
 
-impl<N: Nic> Host for Network<N> {
+impl Host for Network {
     fn now(&self) -> Nanos {
         clock::now().0
     }
 
     fn transmit(&self, to: Nid, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<(), Full> {
-        self.nic.transmit(frame::HEADERS + len, |frame| fill(frame::wrap(frame, self.address, Address::of(to))))
+        let to = self.uplink.as_ref().map_or_else(|| Address::of(to), |uplink| uplink.route(to));
+        self.nic.transmit(frame::HEADERS + len, |frame| fill(frame::wrap(frame, self.address, to)))
     }
 
     fn deliver(&self, piece: Fragment<'_>) -> Result<(), Full> {

@@ -8,7 +8,7 @@ mod idle;
 mod system;
 mod thread;
 
-pub use system::{poll_net_at, route_nic, set_system_core, system_core};
+pub use system::{await_nic, poll_net_at, route_nic, set_system_core, system_core};
 pub use thread::Thread;
 
 use crate::clock::{self, Instant, NODE_PAGE};

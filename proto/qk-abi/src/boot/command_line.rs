@@ -1,5 +1,6 @@
 //! The kernel's command line. Anyone at the boot menu can read and edit it, so it holds no secret.
 
+use super::Ip;
 use alloc::string::{String, ToString};
 use core::fmt;
 use core::net::SocketAddrV4;
@@ -22,6 +23,8 @@ pub struct CommandLine {
     pub machine: Option<SocketAddrV4>,
     /// The id to ask it for.
     pub nid: Option<Nid>,
+    /// The node's address, in place of one from DHCP.
+    pub ip: Option<Ip>,
     /// The longest IP packet that the network carries.
     pub mtu: Option<u16>,
     /// The Ethernet address of the interface to use.
@@ -80,6 +83,10 @@ impl CommandLine {
                 let nid = value.parse().ok().map(Nid).filter(|&nid| nid != Nid::SERVICE);
                 self.nid = Some(nid.ok_or("a node's number, as in nid=7")?);
             }
+            "ip" => {
+                let expected = "an address, its prefix and perhaps a router, as in ip=10.0.0.7/24,10.0.0.254";
+                self.ip = Some(Ip::parse(value).ok_or(expected)?);
+            }
             "mtu" => self.mtu = Some(value.parse().ok().filter(|mtu| MTUS.contains(mtu)).ok_or("1280 to 9216")?),
             "nic" => self.nic = Some(ethernet(value).ok_or("an Ethernet address, as in nic=52:54:00:12:34:56")?),
             "smt" => self.smt = ["off", "on"].iter().position(|&word| word == value).ok_or("on or off")? == 1,
@@ -90,7 +97,7 @@ impl CommandLine {
             "without" => {
                 self.without = Features::parse(value).ok_or("a list of x2apic, tsc-deadline, pcid, smep and smap")?;
             }
-            _ => return Err("machine=, nid=, mtu=, nic=, smt=, console= or without="),
+            _ => return Err("machine=, nid=, ip=, mtu=, nic=, smt=, console= or without="),
         }
         Ok(())
     }
@@ -113,6 +120,7 @@ impl fmt::Display for CommandLine {
         let words = [
             self.machine.map(|machine| format!("machine={machine}")),
             self.nid.map(|nid| format!("nid={}", nid.0)),
+            self.ip.map(|ip| format!("ip={ip}")),
             self.mtu.map(|mtu| format!("mtu={mtu}")),
             self.nic.map(|nic| format!("nic={}", nic.map(|byte| format!("{byte:02x}")).join(":"))),
             self.smt.then(|| "smt=on".to_string()),
@@ -199,7 +207,8 @@ mod tests {
 
     #[test]
     fn a_line_is_written_as_it_was_read() {
-        let full = "machine=10.0.0.1:51834 nid=7 mtu=9000 nic=52:54:00:ab:cd:0f smt=on console=ttyS1,57600 \
+        let full = "machine=10.0.0.1:51834 nid=7 ip=10.0.0.7/24,10.0.0.254 mtu=9000 nic=52:54:00:ab:cd:0f \
+                    smt=on console=ttyS1,57600 \
                     without=x2apic,pcid";
         for text in ["", "machine=192.168.1.1:9", full] {
             assert_eq!(CommandLine::parse(text).unwrap().to_string(), text);
@@ -212,6 +221,7 @@ mod tests {
     #[test]
     fn a_bad_word_is_named() {
         let words = "key=00 machine machine=10.0.0.1 machine=0.0.0.0:1 nid=-1 mtu=100 nic=52:54:00:12:34 smt=1 \
+                     ip=10.0.0.7 ip=10.0.0.7/33 ip=0.0.0.0/8 ip=10.0.0.7/8, \
                      nic=52:54:00:12:34:56:78 console=ttyS4 console=ttyS0,0 console=ttyS0,50000 without= without=sse";
         for word in words.split(' ') {
             assert!(CommandLine::parse(word).unwrap_err().to_string().contains(word), "{word}");

@@ -1,8 +1,10 @@
 //! What a node is given at boot.
 
 mod command_line;
+mod ip;
 
 pub use command_line::{BadWord, CommandLine, Features, Serial, TOP_BAUD};
+pub use ip::Ip;
 
 use serde::{Deserialize, Serialize};
 use wire::Nid;
@@ -21,6 +23,8 @@ pub struct Module<'a> {
 pub struct Settings {
     /// The machine's key, which authenticates load, control and I/O messages.
     pub key: [u8; 16],
+    /// What wrote a real node's image. Its machine must be of the same build.
+    pub build: wire::join::Build,
     /// What the service side knows of a node that it starts itself. Real nodes all boot one image, and have none.
     pub local: Option<Local>,
 }
