@@ -11,7 +11,7 @@ static const char *const NAMES[OPERATIONS] = {
 };
 
 // Sizes go from one double to LARGEST, by a factor of STEP. That makes about POINTS measurements.
-enum { STEP = 8, LARGEST = 2 << 20, LARGEST_FOR_RATE = 32 << 10, POINTS = 69 };
+enum { STEP = 8, LARGEST = 2 << 20, LARGEST_FOR_RATE = 32 << 10, POINTS = 69, BATCHES = 5 };
 
 // A stream has this many messages under way, or as many as make WINDOW_BYTES.
 enum { WINDOW = 64, WINDOW_BYTES = 4 << 20 };
@@ -116,24 +116,39 @@ static void check_barrier(void) {
         MPI_Recv(NULL, 0, MPI_BYTE, other, 2, WORLD, MPI_STATUS_IGNORE);
 }
 
-// The seconds a call, on the slowest rank. Batches grow until one is long enough; the earlier ones only warm up.
+// The seconds a call, on the slowest rank.
+static double batch(enum operation op, int count, long calls) {
+    MPI_Barrier(WORLD);
+    double start = now();
+    for (long done = 0, root = 0; done < calls; done++, root = root + 1 < ranks ? root + 1 : 0) call(op, count, root);
+    double spent = greatest(now() - start);
+    check(op, count, calls);
+    return spent / calls;
+}
+
+// The median of several batches, so that no one detour decides. Batches that turn out too short only warm up.
 static double measure(enum operation op, int count) {
     stamp++;
     for (size_t i = 0, end = blocks(op, count) * count; i < end; i++) out[i] = value(rank, i);
     for (int other = 0; other < ranks; other++) counts[other] = count;
-    double seconds = budget / POINTS;
     // A root sends nothing to itself, so it takes two calls for every rank to receive.
-    long least = op == BCAST ? 2 : 1, calls = least;
-    for (int is_warm = 0;; is_warm = 1) {
-        MPI_Barrier(WORLD);
-        double start = now();
-        for (long done = 0, root = 0; done < calls; done++, root = root + 1 < ranks ? root + 1 : 0) call(op, count, root);
-        double spent = greatest(now() - start);
-        check(op, count, calls);
-        if (is_warm && spent >= 0.4 * seconds) return spent / calls;
-        double growth = 0.7 * seconds / spent;
-        if (growth > 1) calls = 1 + calls * (growth < 30 ? growth : 30);
+    long calls = op == BCAST ? 2 : 1;
+    double seconds = budget / POINTS, spent = 0, sorted[BATCHES];
+    int kept = 0;
+    batch(op, count, calls);
+    // Calls that are slow for the time that there is get fewer batches.
+    while (kept < BATCHES && (kept == 0 || spent < (kept < 3 ? 3 : 1) * seconds)) {
+        double each = batch(op, count, calls), fitting = seconds / BATCHES / each;
+        spent += each * calls;
+        if (fitting > 2 * calls) {
+            calls = fitting < 30 * calls ? fitting : 30 * calls, kept = 0;
+            continue;
+        }
+        int at = kept++;
+        for (; at > 0 && sorted[at - 1] > each; at--) sorted[at] = sorted[at - 1];
+        sorted[at] = each;
     }
+    return (sorted[(kept - 1) / 2] + sorted[kept / 2]) / 2;
 }
 
 int main(int argc, char **argv) {

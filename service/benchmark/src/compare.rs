@@ -2,7 +2,7 @@
 
 use crate::catalog::{Benchmark, Better, Measure, Subject, Variant};
 use crate::noise;
-use crate::results::{Baseline, Case, Figure, Gain, Results, Spread};
+use crate::results::{Baseline, Case, Figure, Gain, Results, Spread, Verdict};
 
 const LARGE_PAGE: u64 = 2 << 20;
 
@@ -45,14 +45,16 @@ fn gains(results: &Results, case: &Case) -> Vec<Gain> {
     ];
     let gain = |over, other: &Case, measure: &'static Measure| {
         let pairs = case.figures_of(measure).filter_map(|ours| Some((ours, other.figure(measure, ours.bytes)?)));
+        let (spread, rounds) = (ratio(&Vec::from_iter(pairs))?, case.rounds.min(other.rounds));
         Some(Gain {
             benchmark: case.benchmark,
             measure: measure.name,
             subject: case.subject,
             variant: case.variant,
             over,
-            spread: ratio(&Vec::from_iter(pairs))?,
-            rounds: case.rounds.min(other.rounds),
+            spread,
+            rounds,
+            verdict: Verdict::of(spread, rounds),
             marks: case.marks | other.marks,
         })
     };
@@ -135,6 +137,13 @@ mod tests {
 
     fn rounded(spread: Option<Spread>) -> Option<[f64; 3]> {
         spread.map(|spread| [spread.low, spread.median, spread.high].map(|value| (value * 1e6).round() / 1e6))
+    }
+
+    #[test]
+    fn a_verdict_takes_three_rounds_that_agree() {
+        let verdict = |ratios: &[f64]| Verdict::of(Spread::of(ratios.into()).unwrap(), ratios.len() as u32);
+        assert_eq!([verdict(&[1.1, 2.0, 3.0]), verdict(&[0.9, 0.5, 0.7])], [Verdict::Ahead, Verdict::Behind]);
+        assert_eq!([verdict(&[2.0, 3.0]), verdict(&[2.0, 3.0, 0.9])], [Verdict::Unclear; 2]);
     }
 
     #[test]

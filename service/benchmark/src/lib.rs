@@ -118,7 +118,7 @@ impl Request {
     }
 }
 
-/// Measures what a settled `request` asks for, and writes the results. An error is one that leaves no results.
+/// Measures what a settled `request` asks for, and writes the results. An error is one that leaves none written.
 pub fn run(request: &Request, context: &Context, runner: &Runner) -> Result<Outcome, String> {
     request.launcher.iter().try_for_each(Launcher::check)?;
     let output = Output::open(&request.out, request.files.as_deref())?;
@@ -142,10 +142,12 @@ pub fn run(request: &Request, context: &Context, runner: &Runner) -> Result<Outc
     }
     compare::complete(&mut results);
     let json = serde_json::to_string(&results).expect("the results are plain data") + "\n";
-    let json = output.write(output::JSON, &json)?;
-    let (page, plots) = report::page(&results);
-    let page = output.write(output::PAGE, &page)?;
-    output.write_plots(&plots)?;
-    outcome.summary = format!("{}\nReport: {}\nData:   {}\n", report::text(&results), page.display(), json.display());
+    let (table, (page, plots)) = (report::text(&results), report::page(&results));
+    let write = || -> Result<_, String> {
+        let paths = (output.write(output::JSON, &json)?, output.write(output::PAGE, &page)?);
+        output.write_plots(&plots).map(|()| paths)
+    };
+    let (json, page) = write().map_err(|cause| format!("{cause}\n{}", table.trim_end()))?;
+    outcome.summary = format!("{table}\nReport: {}\nData:   {}\n", page.display(), json.display());
     Ok(outcome)
 }

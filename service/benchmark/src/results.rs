@@ -129,8 +129,18 @@ pub struct Gain {
     #[serde(flatten)]
     pub spread: Spread,
     pub rounds: u32,
+    pub verdict: Verdict,
     #[serde(flatten)]
     pub marks: Marks,
+}
+
+/// What the rounds agree on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ahead,
+    Behind,
+    Unclear,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -225,6 +235,20 @@ impl Case {
 
     pub fn figure(&self, measure: &Measure, bytes: Option<u64>) -> Option<&Figure> {
         self.figures.iter().find(|figure| figure.measure == measure && figure.bytes == bytes)
+    }
+}
+
+impl Verdict {
+    /// Fewer rounds agree by chance too often.
+    const LEAST_ROUNDS: u32 = 3;
+
+    pub fn of(gain: Spread, rounds: u32) -> Self {
+        match () {
+            () if rounds < Self::LEAST_ROUNDS => Self::Unclear,
+            () if gain.low > 1.0 => Self::Ahead,
+            () if gain.high < 1.0 => Self::Behind,
+            () => Self::Unclear,
+        }
     }
 }
 

@@ -7,11 +7,15 @@ use std::ops::Range;
 /// More would crowd their labels.
 const MOST_TICKS: usize = 7;
 
+const MOST_LINEAR_RATIO: f64 = 40.0;
+
 #[derive(Debug, Clone)]
 pub struct Axis {
     pub title: String,
     range: Range<f64>,
     is_logarithmic: bool,
+    /// Where bars start.
+    pub origin: f64,
     ticks: Vec<(f64, String)>,
 }
 
@@ -24,7 +28,8 @@ fn extremes(values: impl Iterator<Item = f64>) -> (f64, f64) {
 impl Axis {
     fn new(title: &str, is_logarithmic: bool, ticks: impl Iterator<Item = f64>, label: fn(f64) -> String) -> Self {
         let ticks = Vec::from_iter(ticks.map(|tick| (tick, label(tick))));
-        Self { title: title.into(), range: ticks[0].0..ticks[ticks.len() - 1].0, is_logarithmic, ticks }
+        let (origin, end) = (ticks[0].0, ticks[ticks.len() - 1].0);
+        Self { title: title.into(), range: origin..end, is_logarithmic, origin, ticks }
     }
 
     /// From zero to a round number.
@@ -45,13 +50,23 @@ impl Axis {
         Self::new(title, true, (0..=span.div_ceil(step)).map(|index| 10f64.powi(first + (index * step) as i32)), short)
     }
 
+    /// For bars: linear, unless that would hide the shortest.
+    pub fn lengths(unit: &str, values: impl Iterator<Item = f64> + Clone) -> Self {
+        let (low, high) = extremes(values.clone());
+        if high < MOST_LINEAR_RATIO * low {
+            Self::linear(unit, values)
+        } else {
+            Self::decades(&format!("{unit}, on a logarithmic scale"), [low / 2.0, high].into_iter())
+        }
+    }
+
     /// Over whole powers of two, with 1 inside.
     pub fn ratios(title: &str, values: impl Iterator<Item = f64>) -> Self {
         let (low, high) = extremes(values.chain([0.9, 1.1]));
         let step = ((high / low).log2() / (MOST_TICKS - 2) as f64).ceil();
         let powers = (low.log2() / step).floor() as i32..=(high.log2() / step).ceil() as i32;
         let label = |ratio: f64| if ratio < 1.0 { format!("1/{}", short(1.0 / ratio)) } else { short(ratio) + "×" };
-        Self::new(title, true, powers.map(|power| (f64::from(power) * step).exp2()), label)
+        Self { origin: 1.0, ..Self::new(title, true, powers.map(|power| (f64::from(power) * step).exp2()), label) }
     }
 
     /// With a tick at each of these sizes, which are in order.
@@ -62,12 +77,7 @@ impl Axis {
 
     /// For rows, which are labelled otherwise. The first is at the top.
     pub fn rows(count: usize) -> Self {
-        Self { title: String::new(), range: count as f64..0.0, is_logarithmic: false, ticks: Vec::new() }
-    }
-
-    /// Where bars start.
-    pub fn origin(&self) -> f64 {
-        if self.is_logarithmic { 1.0 } else { 0.0 }
+        Self { title: String::new(), range: count as f64..0.0, is_logarithmic: false, origin: 0.0, ticks: Vec::new() }
     }
 }
 
@@ -108,6 +118,7 @@ mod tests {
     fn ticks_are_round_and_cover_the_values() {
         assert_eq!(labels(Axis::linear("", [3.0, 17.0].into_iter())), "0 5 10 15 20");
         assert_eq!(labels(Axis::decades("", [0.0, 0.3, 1000.0].into_iter())), "0.1 1 10 100 1,000");
+        assert_eq!(labels(Axis::lengths("", [0.1, 900.0].into_iter())), "0.01 0.1 1 10 100 1,000");
         assert_eq!(labels(Axis::ratios("", [3.0].into_iter())), "1/2 1× 2× 4×");
         assert_eq!(labels(Axis::linear("", [0.0].into_iter())), "0 0.2 0.4 0.6 0.8 1");
         assert_eq!(labels(Axis::decades("", [].into_iter())), "1 10");

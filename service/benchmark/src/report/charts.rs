@@ -4,8 +4,8 @@ use super::axis::Axis;
 use super::plot::{BLUE, Bar, Body, Form, GREEN, GREY, ORANGE, PURPLE, Pen, Plot, SKY, Series, VERMILION};
 use super::text::{self, number, short};
 use crate::catalog::{Benchmark, Better, Measure, Subject, Variant};
-use crate::noise::Core;
-use crate::results::{Baseline, Case, Gain, Marks, Results, Spread};
+use crate::noise::{Core, Projection};
+use crate::results::{Baseline, Case, Gain, Marks, Results, Spread, Verdict};
 
 const CIRCLE: u32 = u32::MAX;
 
@@ -29,7 +29,7 @@ fn key(subject: Subject) -> &'static str {
     ["linux", "qk", "launcher"][subject as usize]
 }
 
-fn ends<'a>(series: &'a [Series]) -> impl Iterator<Item = f64> + 'a {
+fn ends(series: &[Series]) -> impl Iterator<Item = f64> {
     series.iter().flat_map(|series| &series.points).flat_map(|(_, spread)| [spread.low, spread.high])
 }
 
@@ -53,12 +53,10 @@ pub fn gains(results: &Results, over: Baseline) -> Vec<Plot> {
         }
     }
     let bar = |gain: &&Gain| {
-        let colour = if gain.spread.low > 1.0 {
-            BLUE
-        } else if gain.spread.high < 1.0 {
-            VERMILION
-        } else {
-            GREY
+        let colour = match gain.verdict {
+            Verdict::Ahead => BLUE,
+            Verdict::Behind => VERMILION,
+            Verdict::Unclear => GREY,
         };
         let pen = Pen { colour, corners: CIRCLE, is_faint: colour == GREY || gain.marks.words().is_some() };
         Bar {
@@ -72,16 +70,19 @@ pub fn gains(results: &Results, over: Baseline) -> Vec<Plot> {
         let (subject, variant) = way(group[0]);
         let (system, other) = (results.name(subject), baseline(results, over));
         let marks = group.iter().fold(Marks::default(), |marks, gain| marks | gain.marks);
+        let ranks =
+            results.case(group[0].benchmark, subject, group[0].variant).map_or(0, |case| case.layout.ranks_a_node);
+        let usual = format!("{} a node; median and range of the rounds", text::count(ranks, "rank"));
         let (name, title, subtitle) = match (over, variant.and_then(Variant::name)) {
             (Baseline::SmallPages, _) => ("-pages".into(), "Large pages against small".into(), system),
             (Baseline::Generic, _) => ("-accelerated".into(), "Accelerated Portals against generic".into(), system),
-            (_, None) => (String::new(), format!("{system} against {other}"), "Median and range of the rounds"),
+            (_, None) => (String::new(), format!("{system} against {other}"), &*usual),
             (_, Some(way)) => {
                 (format!("-launcher-{:?}", group[0].variant).to_lowercase(), format!("{system} against {other}"), way)
             }
         };
         let values = group.iter().flat_map(|gain| [gain.spread.low, gain.spread.high]);
-        let axis = Axis::ratios(&format!("Gain over {other}"), values);
+        let axis = Axis::ratios(&format!("Times better than {other}"), values);
         let body = Body::Bars { axis, bars: group.iter().map(bar).collect(), has_short_labels: true };
         Plot { name: format!("gain-{}{name}", key(subject)), title, subtitle: marks.after(subtitle), body }
     };
@@ -101,7 +102,7 @@ pub fn measures(results: &Results, benchmark: Benchmark, cases: &[&Case], suffix
             };
             let bars = Vec::from_iter(cases.iter().filter_map(bar));
             Body::Bars {
-                axis: Axis::linear(measure.unit, bars.iter().map(|bar| bar.spread.high)),
+                axis: Axis::lengths(measure.unit, bars.iter().flat_map(|bar| [bar.spread.median, bar.spread.high])),
                 bars,
                 has_short_labels: false,
             }
@@ -133,7 +134,7 @@ pub fn measures(results: &Results, benchmark: Benchmark, cases: &[&Case], suffix
 /// A plot for each grain.
 pub fn projections(results: &Results) -> Vec<Plot> {
     let Some(first) = results.cases_of(Benchmark::Noise).next() else { return Vec::new() };
-    let plot = |(index, grain): (usize, &crate::noise::Projection)| {
+    let plot = |(index, grain): (usize, &Projection)| {
         let series = |case: &Case| {
             let points = case.projections.get(index)?.points.iter();
             let points = points.map(|it| (it.nodes.into(), Spread { median: it.slowdown, low: it.low, high: it.high }));

@@ -6,7 +6,8 @@ pub const GENERAL: &str = "\
 <p>Each measurement is an ordinary program, started by yod or by the launcher that it is compared with. The cases that \
 are compared take turns, a different one first in each round, and the rounds are spread over the whole run. A figure is \
 the median of the rounds; whiskers, bands and ranges go from the lowest to the highest. A gain is the median of the \
-ratios within each round, and over several sizes each such ratio is their geometric mean.</p>\
+ratios within each round, and over several sizes each such ratio is their geometric mean. A gain is \
+coloured if at least three rounds all agree on who is ahead.</p>\
 <p><b>Emulated</b> timings come from QEMU interpreting a node's instructions. They say little about hardware, and get no \
 gain against timings that are not. <b>Oversubscribed</b> ones had more busy cores than the host has, so they mostly time \
 its scheduler. Plots draw both kinds faintly, or with hollow markers.</p>";
@@ -37,8 +38,8 @@ pub fn of(benchmark: Benchmark) -> &'static str {
              checked. Catamount uses 2 MB pages unless told otherwise; another launcher gets what Linux gives it."
         }
         Benchmark::Network => {
-            "Times are for one call on the slowest rank, after a warm-up, with the same buffers in every call; every \
-             element is checked. Ping-pong is half a round trip between two ranks. A stream has up to 64 messages under \
+            "Times are for one call on the slowest rank: the median of up to five batches, after a warm-up, with the \
+             same buffers in every call. Every element is checked. Ping-pong is half a round trip between two ranks. A stream has up to 64 messages under \
              way, from one rank for bandwidth and from half of them for the rate. Sendrecv goes round a ring, and roots \
              rotate. For Reduce_scatter, Allgather and Alltoall the size is that of each rank's block."
         }

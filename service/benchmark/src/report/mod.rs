@@ -2,18 +2,18 @@
 
 mod axis;
 mod charts;
+mod hardware;
 mod method;
 mod plot;
 mod tables;
 mod text;
 
-use crate::Site;
 use crate::catalog::{Benchmark, Measure, Subject};
 use crate::output::GENERATOR;
-use crate::results::{Baseline, Case, Gain, Kind, Results, Spread};
+use crate::results::{Baseline, Gain, Kind, Results, Verdict};
 use plot::Plot;
 use tables::{Cell, Table};
-use text::{count, escape, number, range, size};
+use text::{count, escape, number, range};
 
 /// The gains that head the page, if they were measured. They are chosen beforehand, whatever comes out.
 const HEADLINES: [(&str, Baseline); 7] = [
@@ -42,13 +42,10 @@ pub fn page(results: &Results) -> (String, Vec<(String, String)>) {
     let benchmarks = Vec::from_iter(benchmarks.filter(|&benchmark| results.cases_of(benchmark).next().is_some()));
     page.head(&benchmarks);
     page.problems(true);
-    if !benchmarks.is_empty() {
-        page.gain();
-    }
-    page.problems(false);
+    page.gain();
     benchmarks.iter().for_each(|&benchmark| page.benchmark(benchmark));
     page.put(format!("<h2 id=\"method\">Method</h2>{}", method::GENERAL));
-    page.hardware();
+    page.put(hardware::section(results));
     page.put("</body></html>");
     (page.html, page.plots)
 }
@@ -59,15 +56,8 @@ struct Page<'a> {
     plots: Vec<(String, String)>,
 }
 
-/// The class of a gain that every round agrees on.
-fn verdict(spread: Spread) -> &'static str {
-    if spread.low > 1.0 {
-        "ahead"
-    } else if spread.high < 1.0 {
-        "behind"
-    } else {
-        ""
-    }
+fn class(verdict: Verdict) -> &'static str {
+    ["ahead", "behind", "unclear"][verdict as usize]
 }
 
 impl Page<'_> {
@@ -110,17 +100,17 @@ impl Page<'_> {
         for system in [Subject::Linux, Subject::Qk] {
             let gains =
                 || results.gains.iter().filter(|gain| (gain.subject, gain.over) == (system, Baseline::Launcher));
-            let tally = |class| gains().filter(|gain| verdict(gain.spread) == class).count();
+            let tally = |verdict| gains().filter(|gain| gain.verdict == verdict).count();
             if let Some(marks) = gains().map(|gain| gain.marks).reduce(|one, other| one | other) {
                 self.put(format!(
                     "<p>Of {} against <code>{}</code>, {} was <b class=\"ahead\">ahead in {}</b> and \
-                     <b class=\"behind\">behind in {}</b>, in every round. The rounds disagreed on {}.</p>",
+                     <b class=\"behind\">behind in {}</b> in each of three or more rounds. On {} the rounds disagreed, or were too few.</p>",
                     marks.after(&count(gains().count() as u32, "comparison")),
                     escape(results.launcher.as_deref().unwrap_or_default()),
                     results.name(system),
-                    tally("ahead"),
-                    tally("behind"),
-                    tally(""),
+                    tally(Verdict::Ahead),
+                    tally(Verdict::Behind),
+                    tally(Verdict::Unclear),
                 ));
             }
         }
@@ -131,7 +121,9 @@ impl Page<'_> {
             .iter()
             .flat_map(|&wanted| results.gains.iter().filter(move |gain| (gain.measure, gain.over) == wanted).take(1));
         let cards = String::from_iter(headlines.take(MOST_HEADLINES).map(|gain| card(results, gain)));
-        self.put(format!("<div class=\"cards\">{cards}</div><div class=\"beside\">"));
+        self.put(format!("<div class=\"cards\">{cards}</div>"));
+        self.problems(false);
+        self.put("<div class=\"beside\">");
         self.plots(charts::gains(results, Baseline::Launcher));
         self.table(&Table::summary(results));
         self.put("</div>");
@@ -200,9 +192,9 @@ impl Page<'_> {
 
     fn table(&mut self, table: &Table) {
         let cell = |cell: &Option<Cell>| {
-            let Some(Cell { spread, marks, is_gain }) = *cell else { return "<td></td>".into() };
+            let Some(Cell { spread, marks, verdict }) = *cell else { return "<td></td>".into() };
             let value = number(spread.median);
-            let value = if is_gain { format!("<b class=\"{}\">{value}×</b>", verdict(spread)) } else { value };
+            let value = verdict.map_or_else(|| value.clone(), |it| format!("<b class=\"{}\">{value}×</b>", class(it)));
             let range = range(spread).map(|range| format!("<small class=\"range\">{range}</small>"));
             let marks = marks
                 .words()
@@ -223,56 +215,6 @@ impl Page<'_> {
         self.table(table);
         self.put("</details>");
     }
-
-    fn hardware(&mut self) {
-        let results = self.results;
-        let host = &results.host;
-        let site = match results.site {
-            Site::Host => "Booted on this host for each job",
-            Site::Standing => "A standing machine on this host",
-            Site::StandingElsewhere => "A standing machine",
-            Site::Slurm => "A Slurm allocation",
-        };
-        let machine = if host.is_virtual { "a virtual machine" } else { "a machine" };
-        let mut facts = vec![
-            (
-                "Host",
-                Some(format!(
-                    "{}, {machine} with {} and {}",
-                    host.name,
-                    count(host.cores, "core"),
-                    size(host.memory_bytes)
-                )),
-            ),
-            ("Processor", host.processor.clone()),
-            ("Kernel", Some(host.kernel.clone())),
-            ("Transparent huge pages", host.transparent_huge_pages.clone()),
-            ("Load at the start", host.load.map(|load| load.to_string())),
-            ("Nodes", Some(site.into())),
-        ];
-        for subject in Subject::ALL {
-            let described = |case: &&Case| case.subject == subject && case.node.kernel.is_some();
-            let node = |Case { node, .. }: &Case| {
-                let accel = node.accel.as_ref().map(|accel| format!("QEMU with {accel}"));
-                Vec::from_iter([&node.processor, &accel, &node.kernel, &node.mpi].into_iter().flatten().cloned())
-                    .join("; ")
-            };
-            facts.push((results.name(subject), results.cases.iter().find(described).map(node)));
-        }
-        facts.extend([
-            ("Compiler", results.compiler.clone()),
-            ("Catamount", Some(results.version.into())),
-            ("Command", Some(results.command.clone())),
-            ("Started", Some(results.started.clone())),
-        ]);
-        let row = |(name, text): (&str, Option<String>)| {
-            Some(format!("<tr><th>{}</th><td>{}</td></tr>", escape(name), escape(&text?)))
-        };
-        let rows = String::from_iter(facts.into_iter().filter_map(row));
-        self.put(format!(
-            "<h2 id=\"hardware\">Hardware</h2><div class=\"scroll\"><table class=\"facts\">{rows}</table></div>"
-        ));
-    }
 }
 
 fn card(results: &Results, gain: &Gain) -> String {
@@ -284,7 +226,7 @@ fn card(results: &Results, gain: &Gain) -> String {
     let spread = range(gain.spread).map_or_else(|| rounds.clone(), |range| format!("{range} in {rounds}"));
     format!(
         "<div class=\"card\"><b class=\"{}\">{}×</b>{}{sizes}<small>{}</small><small>{}</small></div>",
-        verdict(gain.spread),
+        class(gain.verdict),
         number(gain.spread.median),
         measure.title,
         escape(&against),

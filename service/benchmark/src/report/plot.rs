@@ -203,7 +203,7 @@ fn draw_bars(area: &Area<'_>, axis: &Axis, bars: &[Bar], has_short_labels: bool)
     for (row, Bar { label, pen, spread, value }) in bars.iter().enumerate() {
         let y = frame.backend_coord(&(1.0, row as f64 + if has_short_labels { 0.5 } else { 0.68 })).1 - top;
         let [origin, median, low, high] =
-            [axis.origin(), spread.median, spread.low, spread.high].map(|x| frame.backend_coord(&(x, 0.0)).0 - left);
+            [axis.origin, spread.median, spread.low, spread.high].map(|x| frame.backend_coord(&(x, 0.0)).0 - left);
         let corners = [(origin.min(median), y - 11), (origin.max(median).max(origin.min(median) + 2), y + 11)];
         area.draw(&Rectangle::new(corners, pen.colour.mix(if pen.is_faint { 0.4 } else { 0.9 }).filled()))?;
         if low < high {
@@ -214,6 +214,6 @@ fn draw_bars(area: &Area<'_>, axis: &Axis, bars: &[Bar], has_short_labels: bool)
         area.draw_text(label, &font(TEXT - 1.0, side), at)?;
         area.draw_text(value, &font(TEXT, HPos::Right), (WIDTH - MARGIN, y))?;
     }
-    let ends = [0.0, bars.len() as f64].map(|row| frame.backend_coord(&(axis.origin(), row)));
+    let ends = [0.0, bars.len() as f64].map(|row| frame.backend_coord(&(axis.origin, row)));
     area.draw(&PathElement::new(ends.map(|(x, y)| (x - left, y - top)), GREY.stroke_width(2)))
 }

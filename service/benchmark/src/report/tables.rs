@@ -3,7 +3,7 @@
 use super::text::{self, number, range, size};
 use crate::catalog::{Benchmark, Measure, Subject, Variant};
 use crate::compare::{peer, ratio};
-use crate::results::{Case, Marks, Results, Spread};
+use crate::results::{Case, Marks, Results, Spread, Verdict};
 
 /// Rows of a label and a unit, and then a cell under each heading.
 #[derive(Debug)]
@@ -23,7 +23,8 @@ pub struct Row {
 pub struct Cell {
     pub spread: Spread,
     pub marks: Marks,
-    pub is_gain: bool,
+    /// A gain has one.
+    pub verdict: Option<Verdict>,
 }
 
 /// What the short table holds: a measure, its size, and how it was run.
@@ -55,13 +56,17 @@ const SUMMARY: [(&str, Option<u64>, Variant); 24] = [
 ];
 
 fn cell(case: &Case, measure: &Measure, bytes: Option<u64>) -> Option<Cell> {
-    Some(Cell { spread: case.figure(measure, bytes)?.spread, marks: case.marks, is_gain: false })
+    Some(Cell { spread: case.figure(measure, bytes)?.spread, marks: case.marks, verdict: None })
 }
 
 fn gain(results: &Results, case: &Case, measure: &Measure, bytes: Option<u64>) -> Option<Cell> {
     let peer = peer(results, case)?;
     let spread = ratio(&[(case.figure(measure, bytes)?, peer.figure(measure, bytes)?)])?;
-    Some(Cell { spread, marks: case.marks | peer.marks, is_gain: true })
+    Some(Cell {
+        spread,
+        marks: case.marks | peer.marks,
+        verdict: Some(Verdict::of(spread, case.rounds.min(peer.rounds))),
+    })
 }
 
 fn label(measure: &Measure, bytes: Option<u64>, variant: Option<&str>) -> String {
@@ -78,7 +83,7 @@ fn projected(results: &Results) -> Option<Row> {
         Some(Cell {
             spread: Spread { median: point.slowdown, low: point.low, high: point.high },
             marks: case.marks,
-            is_gain: false,
+            verdict: None,
         })
     };
     let (grain, point) = results.cases_of(Benchmark::Noise).find_map(last)?;
@@ -128,7 +133,7 @@ impl Table {
         let row = |rank: usize, (index, measure): (usize, &'static Measure)| {
             let cell = |case: &&Case| {
                 let samples = case.traces.iter().filter_map(|trace| Some(trace.cores.get(rank)?.figures()[index].1));
-                Some(Cell { spread: Spread::of(samples.collect())?, marks: case.marks, is_gain: false })
+                Some(Cell { spread: Spread::of(samples.collect())?, marks: case.marks, verdict: None })
             };
             Row {
                 label: format!("Rank {rank}: {}", measure.title),
@@ -161,9 +166,15 @@ impl Table {
             )
         };
         let cell = |cell: &Option<Cell>| {
-            let Some(Cell { spread, marks, is_gain }) = *cell else { return "-   ".into() };
-            let spread_shown = range(spread).filter(|_| is_gain).map(|range| format!(" ({range})")).unwrap_or_default();
-            format!("{}{}{spread_shown} {:<2}", number(spread.median), if is_gain { "x" } else { "" }, letters(marks))
+            let Some(Cell { spread, marks, verdict }) = *cell else { return "-   ".into() };
+            let spread_shown =
+                range(spread).filter(|_| verdict.is_some()).map(|range| format!(" ({range})")).unwrap_or_default();
+            format!(
+                "{}{}{spread_shown} {:<2}",
+                number(spread.median),
+                if verdict.is_some() { "x" } else { "" },
+                letters(marks)
+            )
         };
         let headings =
             [String::new(), String::new()].into_iter().chain(self.headings.iter().map(|it| format!("{it}   ")));
@@ -183,7 +194,7 @@ impl Table {
             (cells().any(|cell| cell.marks.emulated), "e: emulated, and no guide to hardware.\n"),
             (cells().any(|cell| cell.marks.oversubscribed), "o: oversubscribed, with too few cores.\n"),
             (
-                cells().any(|cell| cell.is_gain),
+                cells().any(|cell| cell.verdict.is_some()),
                 "A gain above 1 favours Catamount. It is the median of the rounds, with their range.\n",
             ),
         ];
