@@ -8,7 +8,7 @@ use crate::yod::signals;
 use benchmark::{Benchmark, Context, Launcher, Request, Runner, Site, Subject};
 use machine::host;
 use machine::standing::{Client, Os};
-use nix::sys::signal::{Signal, raise};
+use nix::sys::signal::{SigSet, Signal, raise};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -82,7 +82,7 @@ pub(super) fn run(arguments: Arguments, path: &Path) -> Result<(), Failure> {
         Signal::SIGTSTP => _ = raise(Signal::SIGSTOP),
         _ => stopper.stop(signal as i32),
     };
-    signals::listen(on_signal).cannot("listen for signals")?;
+    signals::listen(SigSet::empty(), on_signal).cannot("listen for signals")?;
     let outcome = benchmark::run(&request, &context, &runner).map_err(Failure)?;
     answer(&outcome.summary)?;
     match (outcome.signal, outcome.failures) {
