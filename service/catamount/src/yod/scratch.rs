@@ -3,8 +3,9 @@
 use super::error::{Context, Error};
 use super::options::System;
 use rustix::fs::{Access, access};
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use rustix::process::geteuid;
+use std::fs::{DirBuilder, Metadata};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 
 /// Where a job's temporary files go. Dropping it removes those that are on this host.
@@ -54,7 +55,13 @@ impl Scratch {
 
     /// Makes the directories. The nodes must know of them first, since they remove them if yod is killed.
     pub fn create(&self) -> Result<(), Error> {
-        let create = |path: &PathBuf| DirBuilder::new().mode(0o700).create(path).cannot(format!("make {path:?}"));
+        // Hosts whose TMPDIR is on one file system share the directory, as nodes on one host do.
+        let is_ours =
+            |found: Metadata| found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o077 == 0;
+        let create = |path: &PathBuf| match DirBuilder::new().mode(0o700).create(path) {
+            Err(_) if path.symlink_metadata().is_ok_and(is_ours) => Ok(()),
+            made => made.cannot(format!("make {path:?}")),
+        };
         self.on_host().iter().try_for_each(create)
     }
 }
