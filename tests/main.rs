@@ -34,3 +34,4 @@ mod smartmap;
 mod spread;
 mod streams;
 mod surroundings;
+mod uplink;
