@@ -2,8 +2,9 @@
 
 use super::hold;
 use crate::support::{Machine, Mpi, c, mpi, wait_until};
+use rustix::mm::{MapFlags, ProtFlags, mmap};
 use rustix::process::Signal;
-use std::{env, fs};
+use std::{env, fs, ptr};
 
 crate::on_both_systems!(mixed_jobs_leave_the_nodes_as_they_were_after_boot);
 
@@ -32,6 +33,29 @@ fn run(machine: &Machine, os: &str, kind: usize) {
     };
     let outcome = job.run();
     assert_eq!(outcome.status, status, "{outcome}");
+}
+
+#[test]
+fn a_node_keeps_programs_between_jobs_and_never_runs_one_that_has_changed() {
+    let (machine, directory) = (Machine::boot("-nodes 1x2 -mem 256M"), tempfile::tempdir().unwrap());
+    let program = directory.path().join("rank");
+    fs::copy(c("rank"), &program).unwrap();
+    let file = fs::File::options().read(true).write(true).open(&program).unwrap();
+    let (len, at) = fs::read(&program).map(|it| (it.len(), it.windows(5).position(|it| it == b"unset"))).unwrap();
+    // SAFETY: it is a new mapping of a file that nothing else changes.
+    let bytes = unsafe { mmap(ptr::null_mut(), len, ProtFlags::WRITE, MapFlags::SHARED, &file, 0) }.unwrap();
+    // A store to a page that is already dirty changes no timestamp.
+    let run = |word: &[u8; 5]| {
+        // SAFETY: the word lies within the mapping.
+        unsafe { bytes.byte_add(at.unwrap()).cast::<[u8; 5]>().write_volatile(*word) };
+        let job = machine.yod("-sz 2").arg(&program).args(["getenv", "ABSENT"]).run();
+        assert!(job.assert_success().stdout_bytes == [word, &b"\n"[..]].concat().repeat(2), "{job}");
+        job.report()["nodes"][0]["fetched_bytes"].as_u64().unwrap()
+    };
+    let first = run(b"first");
+    for word in [b"first", b"first", b"other", b"other", b"third"] {
+        assert!(run(word) < first / 10);
+    }
 }
 
 /// `SOAK_JOBS` sets how many jobs there are.

@@ -3,7 +3,7 @@
 use crate::files::Namespace;
 use crate::futex::Futexes;
 use crate::memory::{Allocator, segments::Segments};
-use crate::platform::Platform;
+use crate::platform::{Leftover, Platform};
 use crate::process::{self, Table};
 use crate::remote::Remote;
 use crate::semaphores::Semaphores;
@@ -32,13 +32,19 @@ pub struct Job {
 }
 
 impl Job {
-    /// Starts every local rank. It never waits: each rank loads itself, on its own thread.
+    /// Starts every local rank. It never waits: each rank loads itself, on its own thread. The pool holds zeros but
+    /// for `leftovers`.
     ///
     /// # Panics
     /// If the job has no ranks on this node.
-    pub fn start(platform: Arc<dyn Platform>, description: wire::job::Job, grants: &Grants) -> Arc<Job> {
+    pub fn start(
+        platform: Arc<dyn Platform>,
+        description: wire::job::Job,
+        grants: &Grants,
+        leftovers: &[Leftover],
+    ) -> Arc<Job> {
         let job = Job::new(platform, description, grants);
-        job.remote.start();
+        job.remote.start(leftovers);
         job.ranks.iter().for_each(|rank| process::start_rank(&job, rank));
         job
     }

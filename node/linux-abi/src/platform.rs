@@ -76,6 +76,19 @@ pub trait Platform: Send + Sync {
     fn rank_ended(&self, end: RankEnd);
 }
 
+/// Frames that hold some of a file when a job ends, and that the kernel may give to the next as they are.
+#[derive(Debug, Clone, Copy)]
+pub struct Leftover {
+    /// Where they are.
+    pub frames: Extent,
+    pub(crate) version: wire::io::Version,
+    /// Where they start in the file.
+    pub(crate) offset: u64,
+    /// The blocks of their chunk that are filled, and the digest of those if it is known.
+    pub(crate) blocks: u16,
+    pub(crate) digest: Option<u64>,
+}
+
 /// What a node has.
 #[derive(Debug, Clone, Copy)]
 pub struct Node {

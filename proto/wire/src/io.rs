@@ -94,6 +94,15 @@ pub enum Call<'a> {
     Cancel(Tag),
     /// Gives up a handle.
     Close(Handle),
+    /// The xxh64 of what [`Call::Fetch`] would give for some blocks, one after another. [`Answer::Number`].
+    Digest {
+        /// Where `blocks` counts from.
+        first: Block,
+        /// A bit for each that is wanted.
+        blocks: u16,
+        /// An opening of the file.
+        through: Handle,
+    },
 }
 
 /// A path, as the `*at` calls take it.

@@ -149,7 +149,10 @@ impl Service {
         let owner = Owner { node: from, rank };
 
         let open = match call {
-            Call::File(handle, _) | Call::Stream(handle, _) | Call::Fetch { through: handle, .. } => {
+            Call::File(handle, _)
+            | Call::Stream(handle, _)
+            | Call::Fetch { through: handle, .. }
+            | Call::Digest { through: handle, .. } => {
                 let get = || self.handles.get(from, handle);
                 match get().or_else(|_| self.inherit_late(from, handle).and_then(|()| get())) {
                     Ok(open) => Some(open),
@@ -252,6 +255,7 @@ impl Service {
             }
             (Call::File(_, op), Some(open)) => files::serve(self, owner.node, open, op, &mut buffer),
             (Call::Fetch { block, .. }, Some(open)) => files::fetch(self, open, block, &mut buffer),
+            (Call::Digest { first, blocks, .. }, Some(open)) => files::digest(open, first, blocks),
             (Call::Stream(_, op), Some(open)) => return streams::serve(self, open, job.tag, op),
             _ => Err(Errno::INVAL),
         };

@@ -9,6 +9,7 @@ use rustix::io::{self, Errno};
 use std::sync::{Arc, atomic::Ordering};
 use wire::Nid;
 use wire::io::{Answer, Block, Change, FileOp, LockKind, MAX_DATA, Seek, Version, data};
+use xxhash_rust::xxh64::Xxh64;
 
 /// The size of a `struct linux_dirent64` with the longest name.
 const MAX_RECORD: usize = 280;
@@ -86,17 +87,32 @@ pub fn serve<'b>(service: &Arc<Service>, node: Nid, open: &Open, op: FileOp, buf
     }
 }
 
-/// Reads `block`.
+/// Reads `block` for a node.
 pub fn fetch<'b>(service: &Service, open: &Open, block: Block, buffer: &'b mut Vec<u8>) -> Outcome<'b> {
+    read_block(open, block, buffer)?;
+    service.fetched.fetch_add(buffer.len() as u64, Ordering::Relaxed);
+    Ok(Answer::Data(data(buffer)))
+}
+
+/// Serves [`Call::Digest`](wire::io::Call::Digest).
+pub fn digest(open: &Open, first: Block, blocks: u16) -> Outcome<'static> {
+    let (mut hasher, mut buffer) = (Xxh64::new(0), Vec::new());
+    for bit in (0..u16::BITS).filter(|bit| blocks & 1 << bit != 0) {
+        read_block(open, Block { index: first.index.saturating_add(bit.into()), ..first }, &mut buffer)?;
+        hasher.update(&buffer);
+    }
+    Ok(Answer::Number(hasher.digest()))
+}
+
+fn read_block(open: &Open, block: Block, buffer: &mut Vec<u8>) -> io::Result<()> {
     let (version, (offset, len)) = (block.version, block.span().ok_or(Errno::INVAL)?);
-    service.fetched.fetch_add(len, Ordering::Relaxed);
     read(open, Some(offset), len, buffer)?;
     // Losing a name changes `changed` too, and a program may well be replaced while it loads.
     let now = attributes::status(fs::fstat(&open.fd)?).stat.version();
     if (Version { changed: version.changed, ..now }) != version || buffer.len() as u64 != len {
         return Err(Errno::STALE);
     }
-    Ok(Answer::Data(data(buffer)))
+    Ok(())
 }
 
 /// `len`, if one message can carry so much.

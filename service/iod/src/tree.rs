@@ -108,6 +108,7 @@ impl Tree {
                 service.names.lease(Owner::TREE.node);
                 files::serve(service, Owner::TREE.node, &*service.handles.find(handle)?, op, &mut buffer)
             }
+            Call::Digest { first, blocks, through } => files::digest(&*service.handles.find(through)?, first, blocks),
             _ => return None,
         };
         let lasts = match &outcome {

@@ -115,6 +115,18 @@ impl Allocator {
         Some((extent(taken.clone()), fresh - taken.start))
     }
 
+    /// Takes these very `frames`, which have never been handed out, with whatever they hold.
+    pub(super) fn claim(&self, frames: Extent) {
+        let (mut free, span) = (self.free.lock(), span(frames));
+        let around = span.start - span.start % LARGE_PAGE..span.end.next_multiple_of(LARGE_PAGE);
+        let Free { whole, broken, .. } = &mut *free;
+        broken.extend(whole.overlapping(&around).map(|run| run.start.max(around.start)..run.end.min(around.end)));
+        whole.remove(around);
+        broken.remove(span.clone());
+        free.fresh.remove(span);
+        free.usage.used += frames.len;
+    }
+
     /// Takes back frames that [`Allocator::take`] gave, in any pieces.
     pub(super) fn give_back(&self, frames: Extent) {
         if frames.len == 0 {

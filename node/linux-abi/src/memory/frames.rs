@@ -58,6 +58,12 @@ impl Frames {
         Ok(())
     }
 
+    /// Puts `frames`, which their allocator has never handed out, behind the pages from `offset`, as they are.
+    pub(crate) fn claim(&mut self, offset: u64, frames: Extent) {
+        self.allocator.claim(frames);
+        self.shifts.insert(offset..offset + frames.len, frames.start.0.wrapping_sub(offset));
+    }
+
     /// Copies what `other` has in the pages `range`, which have no frames here, without zeroing the new ones first.
     pub(super) fn duplicate(&mut self, other: &Frames, range: Range<u64>) -> Result<(), Errno> {
         for (start, from) in other.pieces(range) {

@@ -3,7 +3,7 @@
 use super::client::{Client, Pending};
 use super::regular::{self, Regular, Text};
 use super::{answer, opening::Opening};
-use super::{cache::Mapping, directory::Directory, ioctl, leases::Stamp, stream::Stream};
+use super::{directory::Directory, ioctl, leases::Stamp, mapping::Mapping, stream::Stream};
 use crate::files::{Change, Entry, Events, File, Lock, LockKind, LockOwner, OpenFlags, Readiness, Seek};
 use crate::files::{Sink, Socket, Source, Stat, StatFs, Transfer, Watch};
 use crate::memory::Pages;

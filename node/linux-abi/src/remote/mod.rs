@@ -4,12 +4,15 @@ mod ahead;
 mod answer;
 mod budget;
 mod cache;
+mod chunk;
 mod client;
 mod directory;
 mod file;
 mod inbox;
 mod ioctl;
 mod leases;
+mod leftovers;
+mod mapping;
 mod names;
 mod opening;
 mod pipeline;
@@ -20,7 +23,7 @@ mod tree;
 
 use crate::files::{At, Change, Creation, Description, File, FileSystem, OpenFlags, Stat, StatFs, path};
 use crate::memory::Allocator;
-use crate::platform::Platform;
+use crate::platform::{Leftover, Platform};
 use crate::{Task, errno::Errno};
 use alloc::{sync::Arc, vec::Vec};
 use client::Client;
@@ -56,8 +59,9 @@ impl Remote {
         Self { client, names: Names::default(), program, directory }
     }
 
-    /// Greets the node's neighbours in the tree.
-    pub fn start(&self) {
+    /// Takes in what the last job left in the pool, and greets the node's neighbours in the tree.
+    pub fn start(&self, leftovers: &[Leftover]) {
+        self.client.cache.adopt(&self.client.pool, leftovers);
         self.client.tree.iter().for_each(|tree| tree.start(&self.client));
     }
 
@@ -66,9 +70,10 @@ impl Remote {
         self.client.tree.iter().for_each(|tree| tree.lost(&self.client, nid));
     }
 
-    /// Leaves the tree, once the ranks here and on the nodes below have ended.
-    pub fn leave(&self) {
+    /// Leaves the tree, once the ranks here and on the nodes below have ended. Returns up to `most` leftovers.
+    pub fn leave(&self, most: usize) -> Vec<Leftover> {
         self.client.tree.iter().for_each(|tree| tree.leave(&self.client));
+        self.client.cache.bequeath(most)
     }
 
     /// Takes a message from the network. It never waits.
@@ -78,7 +83,7 @@ impl Remote {
 
     /// The bytes of programs and mapped files that the node has fetched.
     pub fn fetched_bytes(&self) -> u64 {
-        self.client.cache.fetched_bytes()
+        self.client.cache.fetched.load(Relaxed)
     }
 
     /// Gives the first process of a rank the descriptors and the directory that it starts with.

@@ -1,7 +1,7 @@
 //! Reading and writing the host's regular files and devices.
 
 use super::client::{DEPTH, PIECE};
-use super::{ahead::ReadAhead, cache::Mapping, leases::Stamp};
+use super::{ahead::ReadAhead, leases::Stamp, mapping::Mapping};
 use super::{answer, opening::Opening, pipeline::Plan};
 use crate::files::{Seek, Sink, Source, Transfer};
 use crate::wait::Mutex;

@@ -7,7 +7,7 @@ mod space;
 pub use space::Space;
 
 use crate::clock::{self, Instant, NODE_PAGE};
-use crate::memory::{self, Grant};
+use crate::memory::{self, Grant, shelf};
 use crate::{cpu, net, pct, portals, random, sched};
 use alloc::boxed::Box;
 use alloc::sync::{Arc, Weak};
@@ -56,6 +56,7 @@ pub fn start(nid: Nid, description: wire::job::Job, grants: &Grants) -> Result<(
         return Err("the PCT granted cores that the node does not have");
     }
     let mappable = grants.ranks.iter().flat_map(|rank| &rank.memory).chain(&grants.pool).copied().collect();
+    shelf::take(|frames| !grants.pool.iter().any(|extent| extent.contains(frames)));
     let grant = Arc::new(Grant::for_job(mappable, grants.system.clone(), description.resources.small_pages)?);
 
     clock::set_unix_time(description.unix_time);
@@ -73,9 +74,10 @@ pub fn start(nid: Nid, description: wire::job::Job, grants: &Grants) -> Result<(
         slots: smartmap::Slots::new(ranks.count),
         portals: portals::Job::new(&description, ranks, system_is_apart, lookout),
     });
+    let leftovers = shelf::take(|_| true);
     // The ranks send requests at once, and the lock keeps the answers waiting until there is a job to take them.
     let mut running = RUNNING.lock();
-    *running = Some(Running { abi: linux_abi::Job::start(job.clone(), description, grants), job });
+    *running = Some(Running { abi: linux_abi::Job::start(job.clone(), description, grants, &leftovers), job });
     Ok(())
 }
 
@@ -97,7 +99,7 @@ pub fn peer_lost(nid: Nid) {
 /// Lets go of the job. Its memory is free again once its last thread has left its core.
 pub fn revoke() -> Option<NodeReport> {
     let Running { job, abi } = RUNNING.lock().take()?;
-    abi.remote().leave();
+    shelf::put(abi.remote().leave(shelf::RECORDS));
     let memory = memory::node();
     let mut traffic = net::take_traffic();
     job.portals.end(&mut traffic);

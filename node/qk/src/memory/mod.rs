@@ -3,6 +3,7 @@
 mod grant;
 mod heap;
 pub mod phys;
+pub mod shelf;
 mod tables;
 mod user;
 
@@ -147,15 +148,17 @@ impl Memory {
             .find(|&page| self.grantable.iter().any(|range| range.contains(page)))
     }
 
-    /// Zeroes what may have been written in `extent`.
+    /// Zeroes what may have been written in `extent`, but for what is on the [`shelf`].
     ///
     /// # Safety
     /// It must be whole large pages that nothing is using.
     unsafe fn scrub(&self, extent: Extent) {
         for (page, word, bit) in self.bits(extent) {
             if word.fetch_and(!bit, Relaxed) & bit != 0 {
-                // SAFETY: the caller vouches for the page.
-                unsafe { phys::pointer(page).write_bytes(0, LARGE_PAGE as usize) };
+                shelf::around(page.0..page.0 + LARGE_PAGE, |part| {
+                    // SAFETY: the caller vouches for the page.
+                    unsafe { phys::pointer(Phys(part.start)).write_bytes(0, (part.end - part.start) as usize) }
+                });
             }
         }
     }
