@@ -180,7 +180,8 @@ fn choose(job: &Job, reach: &Reach, devices: Devices) -> Vec<Variable> {
         ]);
     }
     if let (System::Qk, Reach::Hosts { interface: Some(name) }) = (job.system, reach) {
-        variables.push(Variable::text("UCX_NET_DEVICES", &**name));
+        // The node lists the first in /sys/class/net, where UCX looks for the second.
+        variables.extend(["YOD_INTERFACE", "UCX_NET_DEVICES"].map(|variable| Variable::text(variable, &**name)));
     }
     if job.system == System::Linux {
         let scratch = [job.scratch.as_os_str().as_bytes(), b"/"].concat();

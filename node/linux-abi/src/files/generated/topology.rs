@@ -5,6 +5,10 @@ use crate::files::node::Node;
 use crate::{Task, errno::Errno};
 use alloc::{format, string::String, vec::Vec};
 use core::ops::Range;
+use wire::job::Value;
+
+/// Names the interface by which the other hosts of a job reach this node's.
+const INTERFACE_VARIABLE: &str = "YOD_INTERFACE";
 
 /// The cores in each group of digits of a mask.
 const GROUP: u32 = 32;
@@ -21,13 +25,32 @@ pub fn sys(_: &Task, _: u32) -> Result<Listing, Errno> {
             "node0" => Node::Directory(memory_node, 0),
         ],
     ];
-    // UCX takes its interfaces from the links here. Sockets are forwarded, and every service host has this one.
-    const INTERFACES: Node = directory!["lo" => Node::Link(Generator::Fixed("../../devices/virtual/net/lo"))];
-    const VIRTUAL: Node = directory!["net" => directory!["lo" => directory![]]];
-    listing([
-        ("class", directory!["net" => INTERFACES]),
-        ("devices", directory!["system" => SYSTEM, "virtual" => VIRTUAL]),
-    ])
+    // UCX takes its interfaces from the links here.
+    const LINKS: Node = Node::Directory(|task, _| each_interface(task, interface_link), 0);
+    const VIRTUAL: Node = directory!["net" => Node::Directory(|task, _| each_interface(task, |_| directory![]), 0)];
+    listing([("class", directory!["net" => LINKS]), ("devices", directory!["system" => SYSTEM, "virtual" => VIRTUAL])])
+}
+
+/// Sockets are forwarded, so the interfaces are the service host's: loopback, and any by which the job's other hosts
+/// reach it.
+fn interfaces(task: &Task) -> impl Iterator<Item = &str> {
+    let named = task.job().description().environment.iter().filter_map(|variable| match &variable.value {
+        Value::Text(name) if *variable.name == INTERFACE_VARIABLE.as_bytes() => str::from_utf8(name).ok(),
+        _ => None,
+    });
+    ["lo"].into_iter().chain(named.filter(|&name| name != "lo"))
+}
+
+fn each_interface(task: &Task, node: fn(u32) -> Node) -> Result<Listing, Errno> {
+    Ok(interfaces(task).zip(0..).map(|(name, index)| (String::from(name).into(), node(index))).collect())
+}
+
+fn interface_link(index: u32) -> Node {
+    let target = |task: &Task, index: u32| {
+        let name = interfaces(task).nth(index as usize).ok_or(Errno::NOENT)?;
+        Ok(format!("../../devices/virtual/net/{name}").into())
+    };
+    Node::Link(Generator::Made(target, index))
 }
 
 fn all_cores(task: &Task) -> Range<u32> {
