@@ -30,6 +30,7 @@ mod portals;
 mod portals_linux;
 mod runtime;
 mod shmem;
+mod slurm;
 mod smartmap;
 mod spread;
 mod streams;

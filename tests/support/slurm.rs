@@ -89,11 +89,11 @@ impl Cluster {
     /// to allocate. `TaskPlugin=task/affinity` gives steps CPU sets, but needs hosts with no more CPUs than the machine.
     pub fn with(hosts: &[(&str, u32)], settings: &str) -> Option<Self> {
         let network = Network::new()?;
-        let mut text = format!("{settings}\nNodeName=DEFAULT RealMemory={MEMORY}\n");
+        let mut text = format!("NodeName=DEFAULT RealMemory={MEMORY}\n");
         text.extend(hosts.iter().map(|(words, cpus)| format!("NodeName={words} CPUs={cpus}\n")));
         let directory = network.path(DIRECTORY);
         fs::create_dir(&directory).unwrap();
-        fs::write(network.path(CONFIGURATION), text + SETTINGS).unwrap();
+        fs::write(network.path(CONFIGURATION), text + SETTINGS + settings + "\n").unwrap();
         fs::write(directory.join("cgroup.conf"), "CgroupPlugin=cgroup/v1\n").unwrap();
 
         let start = |host: &Namespace, program: &str| {

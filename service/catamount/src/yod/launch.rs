@@ -1,6 +1,6 @@
 //! Running a job. The nodes are started first, and everything else is done while they boot.
 
-use super::cluster::{Cluster, Hosts};
+use super::cluster::{self, Cluster, Hosts};
 use super::describe::{self, Parts};
 use super::driver::{Driver, End};
 use super::error::{Context, Error};
@@ -40,11 +40,18 @@ pub fn run(options: &Options, plan: &Plan, venue: Venue) -> Result<u8, Error> {
     let create = |path| File::create(path).cannot(format_args!("write the report to {path:?}"));
     let report = options.report.as_ref().map(create).transpose()?;
     let user = describe::user()?;
-    if let Venue::Here(_) = venue {
+    let is_here = matches!(venue, Venue::Here(_));
+    if is_here {
         services::raise_descriptor_limit(plan.map.size(), plan.map.node_count())?;
     }
     let inbox = driver.inbox();
-    signals::listen(SigSet::empty(), move |signal| inbox.signal(signal)).cannot("listen for signals")?;
+    let on_signal = move |signal| {
+        if !is_here {
+            cluster::let_slurm_finish(signal);
+        }
+        inbox.signal(signal);
+    };
+    signals::listen(SigSet::empty(), on_signal).cannot("listen for signals")?;
     let brief = Brief::new(options, &plan.map, &programs)?;
     let launch = Launch { options, plan, programs, brief, user, driver, report };
     match venue {

@@ -3,6 +3,7 @@
 //! Nothing depends on this but how soon a failure is noticed, and how well it is explained.
 
 use super::hostlist;
+use std::time::Duration;
 
 /// Why Slurm ended a step.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,6 +23,13 @@ pub fn cancellation(line: &str) -> Option<Cancellation> {
     })
 }
 
+/// Reads `srun: Job step aborted: Waiting up to 32 seconds for job step to finish.`, and returns the time until Slurm
+/// kills the tasks, which is 2 seconds less.
+pub fn grace(line: &str) -> Option<Duration> {
+    let seconds: u64 = line.split_once("aborted: Waiting up to ")?.1.split(' ').next()?.parse().ok()?;
+    Some(Duration::from_secs(seconds.saturating_sub(2)))
+}
+
 /// Reads `srun: error: n[2-3]: tasks 1-2: Killed`, and returns the hosts and the last words.
 pub fn ended_tasks(line: &str) -> Option<(Vec<String>, &str)> {
     let (hosts, rest) = line.strip_prefix("srun: error: ")?.split_once(": task")?;
@@ -38,7 +46,8 @@ mod tests {
         assert_eq!(of("DUE TO TIME LIMIT "), Some(Cancellation::TimeLimit));
         assert_eq!(of("DUE TO PREEMPTION "), Some(Cancellation::Other(Some("preemption".into()))));
         assert_eq!(of(""), Some(Cancellation::Other(None)));
-        assert_eq!(cancellation("srun: Job step aborted"), None);
+        let aborted = "srun: Job step aborted: Waiting up to 32 seconds for job step to finish.";
+        assert_eq!((cancellation(aborted), grace(aborted)), (None, Some(Duration::from_secs(30))));
     }
 
     #[test]

@@ -14,6 +14,7 @@ use std::process::{Child, Command};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 const OPTIONS: [&str; 8] = [
     "--ntasks-per-node=1",
@@ -47,6 +48,8 @@ pub enum Event {
     },
     /// Slurm is ending the step.
     Cancelled(Cancellation),
+    /// Slurm will kill every process of the step after this long.
+    Doomed(Duration),
     /// `srun` has ended.
     Ended,
 }
@@ -112,6 +115,8 @@ impl Step {
                     on_event(Event::TasksEnded { hosts, how: how.into() });
                 } else if let Some(cancellation) = remarks::cancellation(&line) {
                     on_event(Event::Cancelled(cancellation));
+                } else if let Some(grace) = remarks::grace(&line) {
+                    on_event(Event::Doomed(grace));
                 }
             }
             on_event(Event::Ended);

@@ -13,7 +13,7 @@ use super::cluster::protocol::{self, AGENT_ARGUMENT, Answer, Charter, Message, O
 use super::error::{Context, Error, status};
 use super::services::{self, Services};
 use super::streams::Streams;
-use super::{describe, loopback, say, signals};
+use super::{cluster, describe, loopback, say, signals};
 use funnel::{Funnel, Spout};
 use input::Feeder;
 use machine::network::{self, Channel, Port};
@@ -87,7 +87,10 @@ impl Agent {
         };
         alarm::cancel();
         let sender = self.sender.clone();
-        let on_signal = move |signal| _ = sender.send(Input::Signal(signal));
+        let on_signal = move |signal| {
+            cluster::let_slurm_finish(signal);
+            _ = sender.send(Input::Signal(signal));
+        };
         signals::listen(SigSet::from(Signal::SIGCONT), on_signal).cannot("listen for signals")?;
         self.listen_for_exit();
         self.run(&charter, station, member, addresses)

@@ -10,9 +10,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddrV4;
 use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::thread;
 use std::time::Duration;
 use wire::Nid;
 use wire::control::{self, NodeInfo};
+
+/// How much of the time that Slurm gives a cancelled job is kept for stopping the nodes.
+const CLEAN_UP: Duration = Duration::from_secs(2);
 
 /// What the hub hears.
 pub enum Input {
@@ -109,6 +113,7 @@ impl Hub {
                     ended.for_each(|&nid| self.lose(nid, format!("its agent ended, and Slurm says: {how}")));
                 }
                 Input::Step(slurm::Event::Cancelled(why)) => _ = self.board.lock().cancellation.get_or_insert(why),
+                Input::Step(slurm::Event::Doomed(grace)) => self.end_within(grace),
                 Input::Step(slurm::Event::Ended) => {
                     let children = self.branch.children().into_iter().filter_map(branch::node_of);
                     children.for_each(|nid| self.lose(nid, "the srun that started its agent has ended".into()));
@@ -148,6 +153,15 @@ impl Hub {
             }
             _ => {}
         }
+    }
+
+    /// Ends the job shortly before Slurm would, which would leave the agents no time to clean up.
+    fn end_within(&self, grace: Duration) {
+        let (inbox, error) = (self.inbox.clone(), super::cancelled(&Cancellation::Other(None), None));
+        thread::spawn(move || {
+            thread::sleep(grace - CLEAN_UP.min(grace / 2));
+            inbox.event(Event::Evicted(error.status, error.message));
+        });
     }
 
     /// Ends the job, and has nobody wait for node `nid`'s agent.

@@ -27,6 +27,7 @@ use machine::slurm::address::{self, Interfaces};
 use machine::slurm::{Cancellation, Step};
 use machine::{Accel, Handover, Node, Partition, host};
 use muster::Muster;
+use nix::sys::signal::Signal;
 use protocol::{Answer, Batch, Charter, Message, Order, Post, Prepared, Stage};
 use rustix::io::Errno;
 use std::collections::BTreeSet;
@@ -50,6 +51,9 @@ const EXIT_LIMIT_AFTER_SILENCE: Duration = Duration::from_secs(5);
 
 /// How long yod waits for its children to hear that it is about to stop.
 const PAUSE_LIMIT: Duration = Duration::from_secs(1);
+
+/// How long Slurm may take between the first and the last of the processes that it signals.
+const SIGNAL_SPREAD: Duration = Duration::from_millis(300);
 
 /// The hosts that a job is to run on.
 pub struct Hosts {
@@ -101,6 +105,9 @@ impl Cluster {
         let Muster { step, inputs, .. } = muster;
         if options.verbose {
             say(format_args!("this is a step of Slurm's job {allocation}, and yod is at {launcher}"));
+            for (post, address) in hosts.posts.iter().zip(&addresses) {
+                say(format_args!("the agent on host {} is at {address}", post.host));
+            }
         }
 
         let (watch, faults) = (Watch::default(), options::variable("YOD_LINK_FAULTS", str::parse)?.unwrap_or_default());
@@ -250,6 +257,14 @@ impl Partition for Cluster {
     }
 }
 
+/// Waits before `signal` is passed on, unless it is a terminal's. If Slurm is giving it to every process, the PCTs will
+/// then know that their ranks have had it.
+pub fn let_slurm_finish(signal: Signal) {
+    if !matches!(signal, Signal::SIGINT | Signal::SIGTSTP | Signal::SIGCONT) {
+        thread::sleep(SIGNAL_SPREAD);
+    }
+}
+
 /// The interfaces that the user has chosen.
 pub fn interfaces() -> Result<Option<Interfaces>, Error> {
     options::variable("YOD_INTERFACE", str::parse)
@@ -286,9 +301,10 @@ fn cancelled(why: &Cancellation, error: Option<&Error>) -> Error {
     };
     let what =
         format!("Slurm cancelled the job{}", reason.as_ref().map(|it| format!(", for {it}")).unwrap_or_default());
-    match error.filter(|error| error.status != status::LAUNCHER) {
+    let killed = status::signaled(Signal::SIGKILL as u8);
+    match error.filter(|error| ![status::LAUNCHER, killed].contains(&error.status)) {
         Some(error) => Error::new(error.status, format_args!("{what}: {}", error.message)),
-        // The agents were killed, which is no fault of their hosts.
-        None => Error::new(status::signaled(libc::SIGKILL as u8), what),
+        // Ranks or agents were killed, which is no fault of theirs or of their hosts.
+        None => Error::new(killed, what),
     }
 }
