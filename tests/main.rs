@@ -31,6 +31,7 @@ mod portals_linux;
 mod runtime;
 mod shmem;
 mod slurm;
+mod slurm_mpi;
 mod smartmap;
 mod spread;
 mod streams;

@@ -12,17 +12,17 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::process::{Child, Stdio};
 
 /// Five is the fewest of which one, `birch`, is under another in the tree.
-const UNEVEN: [(&str, u32); 5] = [("ash", 2), ("birch", 1), ("cedar", 1), ("elm", 1), ("fir", 1)];
+pub const UNEVEN: [(&str, u32); 5] = [("ash", 2), ("birch", 1), ("cedar", 1), ("elm", 1), ("fir", 1)];
 
 /// An allocation that `salloc` holds on the login host, until this is dropped.
-struct Held<'a> {
+pub struct Held<'a> {
     cluster: &'a Cluster,
     salloc: Child,
     variables: Vec<(String, String)>,
 }
 
 impl<'a> Held<'a> {
-    fn new(cluster: &'a Cluster, options: &str) -> Self {
+    pub fn new(cluster: &'a Cluster, options: &str) -> Self {
         let mut salloc = cluster.command("salloc");
         salloc.args(["--quiet", "--immediate=60"]).args(options.split(' '));
         salloc.args(["sh", "-c", "env | grep ^SLURM; echo; exec cat"]);
@@ -35,7 +35,7 @@ impl<'a> Held<'a> {
     }
 
     /// Has `yod` run in that shell. Its variables win over the allocation's.
-    fn admit(&self, yod: Yod) -> Yod {
+    pub fn admit(&self, yod: Yod) -> Yod {
         let yod = yod.with(|command| {
             let own: Vec<_> =
                 command.get_envs().filter(|(_, value)| value.is_some()).map(|it| it.0.to_owned()).collect();

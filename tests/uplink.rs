@@ -23,23 +23,15 @@ fn node(host: &Namespace, nid: Nid, other: &Namespace) -> (Network, Port, Receiv
     })
 }
 
-/// One of the counters of `host`'s IP layer.
-fn counter(host: &Namespace, name: &str) -> usize {
-    let text = host.run("cat", &["/proc/net/snmp"]);
-    let [names, values] = [0, 1].map(|line| text.lines().nth(line).unwrap().split(' '));
-    names.zip(values).find(|&(its, _)| its == name).unwrap().1.parse().unwrap()
-}
-
 /// `UPLINK_MIB` says how much to send, for whoever reads the rates that this prints.
 #[test]
 fn datagrams_fit_the_narrower_end_of_a_path_and_are_never_fragmented() {
     let Some(network) = namespace::Network::new() else { return };
     let hosts = ["ash", "birch"].map(|name| network.add_host(name));
     let count = std::env::var("UPLINK_MIB").map_or(2, |mib| mib.parse::<usize>().unwrap()) * (1 << 20) / MESSAGE;
-    for mtus in [["1500", "1500"], ["9000", "9000"], ["9000", "1500"], ["1500", "9000"]] {
+    for mtus in [[1500, 1500], [9000, 9000], [9000, 1500], [1500, 9000]] {
         for (host, mtu) in hosts.iter().zip(mtus) {
-            host.ip(&["link", "set", "eth0", "mtu", mtu]);
-            network.ip(&["link", "set", "dev", host.name(), "mtu", mtu]);
+            network.set_mtu(host, mtu);
         }
         let (_near, sender, _) = node(&hosts[0], Nid(0), &hosts[1]);
         let (_far, _receiver, events) = node(&hosts[1], Nid(1), &hosts[0]);
@@ -51,5 +43,5 @@ fn datagrams_fit_the_narrower_end_of_a_path_and_are_never_fragmented() {
         }
         println!("MTUs {mtus:?}: {:.0} MB/s", (count * MESSAGE) as f64 / start.elapsed().as_secs_f64() / 1e6);
     }
-    assert_eq!(hosts.each_ref().map(|host| counter(host, "FragCreates")), [0, 0]);
+    assert_eq!(hosts.each_ref().map(|host| host.ip_counter("FragCreates")), [0, 0]);
 }

@@ -145,6 +145,13 @@ impl Namespace {
         self.run("ip", words)
     }
 
+    /// One of the counters of its IP layer, as `/proc/net/snmp` names them.
+    pub fn ip_counter(&self, name: &str) -> usize {
+        let text = fs::read_to_string(self.proc("net/snmp")).unwrap();
+        let [names, values] = [0, 1].map(|line| text.lines().nth(line).unwrap().split(' '));
+        names.zip(values).find(|&(its, _)| its == name).unwrap().1.parse().unwrap()
+    }
+
     /// Runs `work` in this host's network namespace. The sockets that it makes stay there.
     pub fn within<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let namespace = File::open(self.proc("ns/net")).unwrap();
@@ -235,6 +242,12 @@ impl Network {
         ));
         host.configure(&format!("address add {address}/16 dev eth0\nlink set eth0 up"));
         host
+    }
+
+    /// Sets the MTU at both ends of `host`'s cable. It starts as 1500.
+    pub fn set_mtu(&self, host: &Namespace, mtu: u32) {
+        host.ip(&["link", "set", "eth0", "mtu", &mtu.to_string()]);
+        self.ip(&["link", "set", "dev", host.name(), "mtu", &mtu.to_string()]);
     }
 
     /// Makes every frame to or from the host or tap called `name` vanish, with no sign on either side.

@@ -61,7 +61,8 @@ pub fn tell(step: Step) -> Option<()> {
     ask(format_args!("step step={step}")).map(drop)
 }
 
-/// Stores `value`, which is one line, under `key`, which is one word. Every rank can get it at once.
+/// Stores `value`, which is one line, under `key`, which is one word. This host's ranks can get it at once, and
+/// all others after the next [`barrier`].
 pub fn put(key: &str, value: &str) -> Option<()> {
     ask(format_args!("put key={key} value={value}")).map(drop)
 }

@@ -50,7 +50,7 @@ int PMI_KVS_Get_key_length_max(int *length);
 int PMI_KVS_Get_value_length_max(int *length);
 int PMI_KVS_Put(const char *name, const char *key, const char *value);
 int PMI_KVS_Commit(const char *name);
-/* Fails at once if no rank has put the key. */
+/* Fails at once if no rank has put the key. What a rank of another host puts is seen after the next barrier. */
 int PMI_KVS_Get(const char *name, const char *key, char *value, int length);
 
 /* Services and ports are words that fit in 256 bytes, and are known within the job. */

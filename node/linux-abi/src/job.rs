@@ -102,6 +102,14 @@ impl Job {
         &self.namespace
     }
 
+    /// If the job has several hosts, the interface by which the others reach the one that serves this node's sockets.
+    pub fn interface(&self) -> Option<&str> {
+        match &self.description.environment.iter().find(|variable| *variable.name == b"YOD_INTERFACE")?.value {
+            wire::job::Value::Text(name) => str::from_utf8(name).ok(),
+            _ => None,
+        }
+    }
+
     /// The kernel.
     pub fn platform(&self) -> &Arc<dyn Platform> {
         &self.platform

@@ -20,11 +20,12 @@ pub struct Hosts {
 }
 
 impl Hosts {
-    /// `rest` is the host's file. Every node's sockets are the host's, so they all meet on its loopback interface.
+    /// `rest` is the host's file. The nodes of a host have its sockets, so they meet on its loopback interface. Those
+    /// of other hosts are not named, since a call to one would reach the wrong host.
     pub fn new(task: &Task, rest: Arc<dyn File>) -> Self {
         let own = task.platform().node().nid;
         let peers = task.job().description().map.nodes().map(|node| node.nid).filter(|&nid| nid != own);
-        let nodes = [own].into_iter().chain(peers.take(MAX_PEERS));
+        let nodes = [own].into_iter().chain(peers.take(if task.job().interface().is_some() { 0 } else { MAX_PEERS }));
         let nodes = nodes.map(|nid| format!("127.0.0.1 {}\n", nid.hostname())).collect();
         Self { nodes, rest, position: Mutex::default() }
     }

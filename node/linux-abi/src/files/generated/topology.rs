@@ -5,10 +5,6 @@ use crate::files::node::Node;
 use crate::{Task, errno::Errno};
 use alloc::{format, string::String, vec::Vec};
 use core::ops::Range;
-use wire::job::Value;
-
-/// Names the interface by which the other hosts of a job reach this node's.
-const INTERFACE_VARIABLE: &str = "YOD_INTERFACE";
 
 /// The cores in each group of digits of a mask.
 const GROUP: u32 = 32;
@@ -34,11 +30,7 @@ pub fn sys(_: &Task, _: u32) -> Result<Listing, Errno> {
 /// Sockets are forwarded, so the interfaces are the service host's: loopback, and any by which the job's other hosts
 /// reach it.
 fn interfaces(task: &Task) -> impl Iterator<Item = &str> {
-    let named = task.job().description().environment.iter().filter_map(|variable| match &variable.value {
-        Value::Text(name) if *variable.name == INTERFACE_VARIABLE.as_bytes() => str::from_utf8(name).ok(),
-        _ => None,
-    });
-    ["lo"].into_iter().chain(named.filter(|&name| name != "lo"))
+    ["lo"].into_iter().chain(task.job().interface().filter(|&name| name != "lo"))
 }
 
 fn each_interface(task: &Task, node: fn(u32) -> Node) -> Result<Listing, Errno> {
