@@ -1,5 +1,6 @@
 //! `cnw bench`: short runs, and what it does when something is wrong. No test looks at how fast anything was.
 
+use crate::support::slurm::Cluster;
 use crate::support::{Machine, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -128,6 +129,25 @@ fn a_standing_machine_of_emulated_nodes_is_marked_and_not_compared() {
     for name in names(&run.out.join("plots")).iter().filter(|name| !name.ends_with("-launcher.svg")) {
         assert!(run.read(&format!("plots/{name}")).contains("(emulated"), "{name}");
     }
+}
+
+#[test]
+fn an_allocations_hosts_are_the_nodes() {
+    let Some(cluster) = Cluster::start(&[("ash", 1), ("birch", 1)]) else { return };
+    let place = Machine::absent();
+    let mut salloc = cluster.command("timeout");
+    salloc.args(["120", "salloc", "--quiet", "-N2", env!("CARGO_BIN_EXE_cnw")]).env("YOD_CONFIG", "/dev/null");
+    salloc.args("bench noise network io -os linux -out out -time 0.1 -launcher".split(' '));
+    salloc.arg(MPIRUN.replace("self,vader", "self,tcp") + " --map-by ppr:{ppn}:node");
+    let run = Run::of(salloc.current_dir(place.root.path()), 0);
+    assert_eq!(run.json()["site"], "slurm");
+    assert_eq!(
+        run.list("cases", &["benchmark", "subject", "variant", "ranks"]).join("; "),
+        "noise linux default 1; noise launcher default 1; \
+         network linux between 2; network linux generic 2; network launcher between 2; \
+         io linux default 2; io launcher default 2"
+    );
+    assert!(run.stderr.contains("no core to spare"), "{}", run.stderr);
 }
 
 #[test]

@@ -20,6 +20,8 @@
 
 #define RECORD "@bench "
 
+enum { PAGE = 4096 };
+
 static int rank, ranks = 1;
 static double budget;
 static size_t room;
@@ -46,10 +48,11 @@ static inline double now(void) {
     return time.tv_sec + time.tv_nsec / 1e9;
 }
 
+// Blocks start at a page under every allocator, since the speed of a copy depends on alignment. None is ever freed.
 static inline void *allocate(size_t bytes) {
-    void *block = malloc(bytes);
+    char *block = malloc(bytes + PAGE);
     NEED(block, "allocate memory");
-    return block;
+    return block + -(uintptr_t)block % PAGE;
 }
 
 // Knuth's 64-bit linear congruential generator. Its high bits are the good ones.
@@ -100,7 +103,7 @@ static inline void start(int argc, char **argv) {
 #endif
     if (argc != 5) fail("error", "the arguments are RANKS SECONDS ROOM DIRECTORY");
     if (ranks != atoi(argv[1]))
-        fail("error", "the job's size is %d, not %s; if the launcher is another MPI's, name that one's compiler with -mpicc",
+        fail("error", "the job's size is %d, not %s; if the launcher is another MPI's, name its compiler with -mpicc",
              ranks, argv[1]);
     budget = atof(argv[2]), room = strtoull(argv[3], NULL, 10), directory = argv[4];
     // Nothing is written while anything is timed.
@@ -131,7 +134,6 @@ static inline void describe_job(void) {
     for (int other = 1; other < ranks; other++) hosts += strcmp(names[other - 1], names[other]) != 0;
     MPI_Get_library_version(library, &length);
     printf(RECORD "hosts %d\n" RECORD "mpi %.*s\n", hosts, (int)strcspn(library, ",\n"), library);
-    free(names);
 }
 #endif
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BLOCK = 1 << 20, WORDS = BLOCK / sizeof(uint64_t), PAGE_WORDS = 4096 / sizeof(uint64_t) };
+enum { BLOCK = 1 << 20, WORDS = BLOCK / sizeof(uint64_t), PAGE_WORDS = PAGE / sizeof(uint64_t) };
 
 // The most blocks and empty files that exist at once, unless there are very many ranks.
 enum { MOST_BLOCKS = 512, MOST_FILES = 20000 };

@@ -87,6 +87,5 @@ int main(int argc, char **argv) {
     stream(block, count, budget / 2);
     table = block, table_bits = 63 - __builtin_clzl(2 * count);
     random_access(budget / 2);
-    free(block);
     return finish();
 }

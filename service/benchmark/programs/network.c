@@ -64,8 +64,8 @@ static void call(enum operation op, int count, int root) {
     case STREAMING:
     case MESSAGE_RATE: stream(count, partner(op)); break;
     case SENDRECV:
-        MPI_Sendrecv(out, count, MPI_DOUBLE, (rank + 1) % ranks, 0, in, count, MPI_DOUBLE, (rank + ranks - 1) % ranks, 0,
-                     WORLD, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(out, count, MPI_DOUBLE, (rank + 1) % ranks, 0, in, count, MPI_DOUBLE, (rank + ranks - 1) % ranks,
+                     0, WORLD, MPI_STATUS_IGNORE);
         break;
     case BCAST: MPI_Bcast(rank == root ? out : in, count, MPI_DOUBLE, root, WORLD); break;
     case REDUCE: MPI_Reduce(out, in, count, MPI_DOUBLE, MPI_SUM, root, WORLD); break;
@@ -97,8 +97,8 @@ static void check(enum operation op, size_t count, long calls) {
         double *got = in + block * count, right = is_sum ? sum(first) : value(sender, first);
         double step = is_sum ? (double)ranks * ranks : ranks;
         for (size_t i = 0; i < count; i++, right += step) {
-            CHECK(got[i] == right, "%s of %zu bytes gave %.17g for element %zu, not %.17g", NAMES[op], count * sizeof *in,
-                  got[i], block * count + i, right);
+            CHECK(got[i] == right, "%s of %zu bytes gave %.17g for element %zu, not %.17g", NAMES[op],
+                  count * sizeof *in, got[i], block * count + i, right);
             got[i] = -1;
         }
     }

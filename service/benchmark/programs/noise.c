@@ -105,7 +105,7 @@ static void print_trace(void) {
 int main(int argc, char **argv) {
     start(argc, argv);
     // No page of the trace may be touched first while it is being made.
-    for (size_t at = 0; at < sizeof trace; at += 4096) ((volatile char *)&trace)[at] = 0;
+    for (size_t at = 0; at < sizeof trace; at += PAGE) ((volatile char *)&trace)[at] = 0;
     selfish(0.75 * budget, calibrate());
     fixed_quanta(0.25 * budget);
     trace.cpu = sched_getcpu();

@@ -30,10 +30,12 @@ pub fn ratio(pairs: &[(&Figure, &Figure)]) -> Option<Spread> {
             let sign = if ours.measure.better == Better::Higher { 1.0 } else { -1.0 };
             sign * (ours.samples[round] / theirs.samples[round]).ln()
         };
-        (pairs.iter().map(logarithm).sum::<f64>() / pairs.len() as f64).exp()
+        pairs.iter().map(logarithm).sum::<f64>() / pairs.len() as f64
     };
     // A count of zero, as of detours, gives no ratio.
-    Spread::of((0..rounds).map(of_round).collect()).filter(|spread| spread.low.is_normal() && spread.high.is_normal())
+    let logarithms =
+        Some(Vec::from_iter((0..rounds).map(of_round))).filter(|all| all.iter().all(|it| it.is_finite()))?;
+    Spread::of(logarithms).map(|it| Spread { median: it.median.exp(), low: it.low.exp(), high: it.high.exp() })
 }
 
 fn gains(results: &Results, case: &Case) -> Vec<Gain> {
@@ -101,7 +103,7 @@ fn notes(results: &Results) -> Vec<String> {
         notes.push("Some figures come from one round, and have no spread. Raise -time, or give -rounds.".into());
     }
     if results.site.is_this_host() && any(&|case| case.layout.nodes() > 1) {
-        notes.push("The nodes share one host, so placing ranks on separate nodes gives them no more memory bandwidth, and no real network lies between them.".into());
+        notes.push("The nodes share one host's memory, and no real network lies between them.".into());
     }
     for case in results.cases_of(Benchmark::Memory).filter(|case| case.variant == Variant::Default) {
         if case.node.page_size.is_some_and(|size| size < LARGE_PAGE) {
@@ -152,6 +154,8 @@ mod tests {
         assert_eq!(rounded(ratio(&[(&ours, &theirs)])), Some([0.5, 2.0, 3.0]));
         let [slow, middling, fast] = [1.0, 2.0, 16.0].map(|rate| figure("streaming", &[rate]));
         assert_eq!(rounded(ratio(&[(&middling, &slow), (&fast, &middling)])), Some([4.0; 3]));
+        let [ours, theirs] = [figure("barrier", &[1.0, 4.0]), figure("barrier", &[4.0, 1.0])];
+        assert_eq!(rounded(ratio(&[(&ours, &theirs)])), Some([0.25, 1.0, 4.0]));
         let [none, some] = [figure("detour_rate", &[0.0, 1.0]), figure("detour_rate", &[250.0, 250.0])];
         assert_eq!(ratio(&[(&none, &some)]), None);
         assert_eq!(ratio(&[]), None);

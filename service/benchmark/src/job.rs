@@ -198,7 +198,7 @@ impl Jobs<'_> {
         if let Some(hosts) = records.hosts.filter(|&hosts| report.is_none() && hosts != case.layout.nodes()) {
             let nodes = case.layout.nodes();
             return Err(failed(format!(
-                "its hosts number {hosts}, and the job's nodes {nodes}; place ranks with {{ppn}}"
+                "its hosts number {hosts}, and the job's nodes {nodes}; place ranks with {{nodes}} or {{ppn}}"
             )));
         }
         record(case, &ended, records, report);

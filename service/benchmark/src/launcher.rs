@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::{env, fs, iter};
 
 const RANKS: &str = "{ranks}";
+const NODES: &str = "{nodes}";
 const RANKS_A_NODE: &str = "{ppn}";
 
 /// The names of MPIs' launchers, and what follows `mpicc` in their compilers' names unless that follows theirs too.
@@ -55,15 +56,15 @@ impl Launcher {
         printable(word.rsplit('/').next().unwrap_or(word)).chars().take(SHOWN_NAME).collect()
     }
 
-    /// Whether it can be told how many ranks go on a node.
+    /// Whether it can be told to put fewer ranks on a node than fit.
     pub(crate) fn can_place(&self) -> bool {
-        self.words.iter().any(|word| word.contains(RANKS_A_NODE))
+        self.words.iter().any(|word| word.contains(RANKS_A_NODE) || word.contains(NODES))
     }
 
     /// The words that go before a program.
     pub(crate) fn start(&self, layout: Layout) -> Vec<String> {
-        let [ranks, ranks_a_node] = [layout.ranks, layout.ranks_a_node].map(|count| count.to_string());
-        let fill = |word: &String| word.replace(RANKS, &ranks).replace(RANKS_A_NODE, &ranks_a_node);
+        let [ranks, nodes, each] = [layout.ranks, layout.nodes(), layout.ranks_a_node].map(|count| count.to_string());
+        let fill = |word: &String| word.replace(RANKS, &ranks).replace(NODES, &nodes).replace(RANKS_A_NODE, &each);
         let mut words: Vec<_> = self.words.iter().map(fill).collect();
         if !self.words.iter().any(|word| word.contains(RANKS)) {
             words.extend(["-n".into(), ranks]);
@@ -110,7 +111,7 @@ mod tests {
     #[test]
     fn words_stay_words() {
         assert_eq!(start("mpirun -x 'A=b c' $HOME;ls *"), ["mpirun", "-x", "A=b c", "$HOME;ls", "*", "-n", "8"]);
-        assert_eq!(start("srun --ntasks={ranks} ppr:{ppn}:node"), ["srun", "--ntasks=8", "ppr:2:node"]);
+        assert_eq!(start("srun --ntasks={ranks} -N{nodes} ppr:{ppn}"), ["srun", "--ntasks=8", "-N4", "ppr:2"]);
         assert!(["", "  ", "mpirun 'x"].iter().all(|text| text.parse::<Launcher>().is_err()));
     }
 

@@ -1,9 +1,10 @@
 //! Traces of a node's detours, and what they would cost a program on many such nodes.
 //!
 //! The program is bulk-synchronous: every core does a *grain* of work, and all wait for the last. A phase starts when
-//! the ranks leave a barrier, so at a moment when none of a node's cores is in a detour. Trying such moments all through
-//! the trace gives the distribution of one node's delay. Nodes are taken to be independent, so a phase on `N` of them is
-//! delayed by the greatest of `N` draws, whose mean follows exactly from the distribution's order statistics.
+//! the ranks leave a barrier, so at a moment when none of a node's cores is in a detour. Trying such moments all
+//! through the trace gives the distribution of one node's delay. Nodes are taken to be independent, so a phase on `N`
+//! of them is delayed by the greatest of `N` draws, whose mean follows exactly from the distribution's order
+//! statistics.
 
 use serde::Serialize;
 

@@ -1,6 +1,7 @@
 //! The directory that the results go to. It may hold the user's own files, which are never touched.
 
 use crate::process::plain;
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -66,14 +67,14 @@ impl Output {
         Ok(path)
     }
 
-    /// Replaces an earlier run's plots with these, which are names and SVG. A name that the user has taken is passed over.
+    /// Replaces an earlier run's plots with these names and SVG. A name that the user has taken is passed over.
     pub fn write_plots(&self, plots: &[(String, String)]) -> Result<(), String> {
         let directory = self.directory.join(PLOTS);
         fs::create_dir_all(&directory).map_err(cannot("make the directory", &directory))?;
         for entry in fs::read_dir(&directory).map_err(cannot("read", &directory))?.flatten() {
             // A plot that the user has given another name is the user's.
             let path = entry.path();
-            let signature = |stem: &std::ffi::OsStr| format!("data-plot=\"{}\"", stem.display());
+            let signature = |stem: &OsStr| format!("data-plot=\"{}\"", stem.display());
             if path.extension().is_some_and(|it| it == "svg")
                 && path.file_stem().is_some_and(|stem| is_ours(&path, &signature(stem)))
             {

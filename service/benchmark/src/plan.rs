@@ -200,7 +200,7 @@ impl Planner<'_> {
                         self.results.launcher_name,
                         layout.ranks_a_node
                     );
-                    self.problem(Kind::Skipped, &what, "put {ppn} where its options take the ranks a node".into());
+                    self.problem(Kind::Skipped, &what, "place its ranks with {nodes} or {ppn}".into());
                     continue;
                 }
             }

@@ -240,7 +240,7 @@ impl Case {
 
 impl Verdict {
     /// Fewer rounds agree by chance too often.
-    const LEAST_ROUNDS: u32 = 3;
+    pub const LEAST_ROUNDS: u32 = 3;
 
     pub fn of(gain: Spread, rounds: u32) -> Self {
         match () {

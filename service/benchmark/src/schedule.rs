@@ -8,8 +8,8 @@ use crate::job::{Jobs, Task};
 use crate::progress::Progress;
 use crate::results::{Kind, Results};
 
-/// Every heat gets this many rounds before any gets more, as far as the time allows.
-const FIRST_ROUNDS: u32 = 2;
+/// Every heat gets this many rounds before any gets more, as far as the time allows. An emulated round counts double.
+const FIRST_ROUNDS: u32 = 3;
 
 /// More would tell nothing new.
 const MOST_ROUNDS: u32 = 25;
@@ -38,7 +38,8 @@ fn next(heats: &[Heat], left: f64, rounds: Option<u32>) -> Option<usize> {
         Some(rounds) => heat.rounds < rounds,
         None => heat.rounds == 0 || heat.rounds < MOST_ROUNDS && heat.seconds / f64::from(heat.rounds) <= left,
     };
-    let urgency = |heat: &Heat| (heat.rounds.min(rounds.unwrap_or(FIRST_ROUNDS)), heat.served(), heat.is_emulated);
+    let early = |heat: &Heat| (heat.rounds << u32::from(heat.is_emulated)).min(FIRST_ROUNDS);
+    let urgency = |heat: &Heat| (rounds.map_or(early(heat), |_| heat.rounds), heat.served(), heat.is_emulated);
     let due = heats.iter().enumerate().filter(|(_, heat)| !heat.tasks.is_empty() && is_due(heat));
     due.reduce(|best, other| if urgency(other.1) < urgency(best.1) { other } else { best }).map(|(index, _)| index)
 }
@@ -116,8 +117,8 @@ mod tests {
 
     #[test]
     fn the_time_is_shared_and_kept_to() {
-        let (rounds, elapsed) = simulate([2.0, 4.0, 20.0], 120.0, None);
-        assert_eq!((rounds, elapsed), ([20, 10, 2], 120.0));
+        let (rounds, elapsed) = simulate([2.0, 5.0, 20.0], 120.0, None);
+        assert_eq!((rounds, elapsed), ([15, 6, 3], 120.0));
         assert_eq!(simulate([0.1], 120.0, None).0, [MOST_ROUNDS]);
     }
 

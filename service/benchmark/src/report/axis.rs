@@ -50,11 +50,11 @@ impl Axis {
         Self::new(title, true, (0..=span.div_ceil(step)).map(|index| 10f64.powi(first + (index * step) as i32)), short)
     }
 
-    /// For bars: linear, unless that would hide the shortest.
-    pub fn lengths(unit: &str, values: impl Iterator<Item = f64> + Clone) -> Self {
-        let (low, high) = extremes(values.clone());
-        if high < MOST_LINEAR_RATIO * low {
-            Self::linear(unit, values)
+    /// For bars: linear, unless that would hide one of length `shortest`.
+    pub fn lengths(unit: &str, values: impl Iterator<Item = f64>, shortest: f64) -> Self {
+        let (low, high) = extremes(values);
+        if high < MOST_LINEAR_RATIO * shortest || shortest == 0.0 {
+            Self::linear(unit, [high].into_iter())
         } else {
             Self::decades(&format!("{unit}, on a logarithmic scale"), [low / 2.0, high].into_iter())
         }
@@ -118,7 +118,7 @@ mod tests {
     fn ticks_are_round_and_cover_the_values() {
         assert_eq!(labels(Axis::linear("", [3.0, 17.0].into_iter())), "0 5 10 15 20");
         assert_eq!(labels(Axis::decades("", [0.0, 0.3, 1000.0].into_iter())), "0.1 1 10 100 1,000");
-        assert_eq!(labels(Axis::lengths("", [0.1, 900.0].into_iter())), "0.01 0.1 1 10 100 1,000");
+        assert_eq!(labels(Axis::lengths("", [0.1, 900.0].into_iter(), 0.1)), "0.01 0.1 1 10 100 1,000");
         assert_eq!(labels(Axis::ratios("", [3.0].into_iter())), "1/2 1× 2× 4×");
         assert_eq!(labels(Axis::linear("", [0.0].into_iter())), "0 0.2 0.4 0.6 0.8 1");
         assert_eq!(labels(Axis::decades("", [].into_iter())), "1 10");

@@ -101,11 +101,10 @@ pub fn measures(results: &Results, benchmark: Benchmark, cases: &[&Case], suffix
                 Some(Bar { label: label(case), pen: pen(case), spread, value: number(spread.median) })
             };
             let bars = Vec::from_iter(cases.iter().filter_map(bar));
-            Body::Bars {
-                axis: Axis::lengths(measure.unit, bars.iter().flat_map(|bar| [bar.spread.median, bar.spread.high])),
-                bars,
-                has_short_labels: false,
-            }
+            let solid = bars.iter().filter(|bar| !bar.pen.is_faint).map(|bar| bar.spread.median);
+            let values = bars.iter().flat_map(|bar| [bar.spread.low, bar.spread.high]);
+            let axis = Axis::lengths(measure.unit, values, solid.fold(f64::INFINITY, f64::min));
+            Body::Bars { axis, bars, has_short_labels: false }
         } else {
             let points = |case: &Case| {
                 Vec::from_iter(case.figures_of(measure).filter_map(|it| Some((it.bytes? as f64, it.spread))))

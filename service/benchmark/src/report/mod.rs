@@ -70,9 +70,11 @@ impl Page<'_> {
         let title = escape(&format!("Catamount on {}", host.name));
         let links = benchmarks.iter().map(|&it| format!("<a href=\"#{}\">{}</a>", it.name(), method::heading(it)));
         self.put(format!(
-            "<!DOCTYPE html><html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"generator\" content=\"{GENERATOR}\">\n\
+            "<!DOCTYPE html><html lang=\"en\"><head><meta charset=\"utf-8\">\
+             <meta name=\"generator\" content=\"{GENERATOR}\">\n\
              <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"><title>{title}</title>\n\
-             <style>{}</style></head><body>\n<h1>{title}</h1><p class=\"soft\">{}, {}. Measured on {} in {elapsed_seconds:.0} s.</p>\n\
+             <style>{}</style></head><body>\n<h1>{title}</h1>\
+             <p class=\"soft\">{}, {}. Measured on {} in {elapsed_seconds:.0} s.</p>\n\
              <nav>{}<a href=\"#method\">Method</a><a href=\"#hardware\">Hardware</a></nav>",
             include_str!("style.css"),
             escape(host.processor.as_deref().unwrap_or("An unknown processor")),
@@ -101,21 +103,25 @@ impl Page<'_> {
             let gains =
                 || results.gains.iter().filter(|gain| (gain.subject, gain.over) == (system, Baseline::Launcher));
             let tally = |verdict| gains().filter(|gain| gain.verdict == verdict).count();
-            if let Some(marks) = gains().map(|gain| gain.marks).reduce(|one, other| one | other) {
-                self.put(format!(
-                    "<p>Of {} against <code>{}</code>, {} was <b class=\"ahead\">ahead in {}</b> and \
-                     <b class=\"behind\">behind in {}</b> in each of three or more rounds. On {} the rounds disagreed, or were too few.</p>",
-                    marks.after(&count(gains().count() as u32, "comparison")),
-                    escape(results.launcher.as_deref().unwrap_or_default()),
-                    results.name(system),
-                    tally(Verdict::Ahead),
-                    tally(Verdict::Behind),
-                    tally(Verdict::Unclear),
-                ));
-            }
+            let Some(marks) = gains().map(|gain| gain.marks).reduce(|one, other| one | other) else { continue };
+            let [ahead, behind, unclear] = [Verdict::Ahead, Verdict::Behind, Verdict::Unclear].map(tally);
+            let outcome = if gains().any(|gain| gain.rounds >= Verdict::LEAST_ROUNDS) {
+                format!(
+                    "It was <b class=\"ahead\">ahead in {ahead}</b> and <b class=\"behind\">behind in {behind}</b>, \
+                     and {unclear} were too close or too noisy to call."
+                )
+            } else {
+                "There were too few rounds to call any of them; raise <code>-time</code>.".into()
+            };
+            self.put(format!(
+                "<p>{} was compared with <code>{}</code> in {}. {outcome}</p>",
+                results.name(system),
+                escape(results.launcher.as_deref().unwrap_or_default()),
+                marks.after(&count(gains().count() as u32, "way")),
+            ));
         }
         if results.launcher.is_none() {
-            self.put("<p>No other launcher was named. To see what Catamount gains over the one that you use, run this again with, for example, <code>-launcher 'mpirun -bind-to core'</code>.</p>");
+            self.put(method::NO_LAUNCHER);
         }
         let headlines = HEADLINES
             .iter()
@@ -125,7 +131,7 @@ impl Page<'_> {
         self.problems(false);
         self.put("<div class=\"beside\">");
         self.plots(charts::gains(results, Baseline::Launcher));
-        self.table(&Table::summary(results));
+        self.table(&Table::summary(results).with_gains_first());
         self.put("</div>");
     }
 
@@ -170,9 +176,9 @@ impl Page<'_> {
         let finest = self.results.cases_of(Benchmark::Noise).filter_map(|case| case.projections.first());
         if let Some(shortest) = finest.min_by_key(|projection| projection.resolved_nodes) {
             self.put(format!(
-                "<p>A curve levels off at the worst that its trace saw. The shortest trace here is {} s long, which at a \
-                 grain of {} ms stands for about {} nodes. More nodes would meet rarer and longer detours than it holds, so \
-                 beyond that the curve is a lower bound. Raise <code>-time</code> to see further.</p>",
+                "<p>A curve levels off at the worst that its trace saw. The shortest trace here is {} s long, which \
+                 at a grain of {} ms stands for about {} nodes. More nodes would meet rarer and longer detours than \
+                 it holds, so beyond that the curve is a lower bound. Raise <code>-time</code> to see further.</p>",
                 text::short((shortest.resolved_nodes * shortest.grain_ns) as f64 / 1e9),
                 shortest.grain_ns / 1_000_000,
                 text::short(shortest.resolved_nodes as f64),

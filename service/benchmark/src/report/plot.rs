@@ -109,8 +109,9 @@ impl Plot {
         let (name, title) = (escape(&self.name), escape(&format!("{}. {}", self.title, self.subtitle)));
         let content = drawn.split_once('>').map_or("", |(_, content)| content);
         format!(
-            "<svg data-generator=\"{GENERATOR}\" data-plot=\"{name}\" xmlns=\"http://www.w3.org/2000/svg\" role=\"img\" \
-             width=\"{}\" height=\"{}\" viewBox=\"0 0 {WIDTH} {height}\"><title>{title}</title>{content}",
+            "<svg data-generator=\"{GENERATOR}\" data-plot=\"{name}\" xmlns=\"http://www.w3.org/2000/svg\" \
+             role=\"img\" width=\"{}\" height=\"{}\" viewBox=\"0 0 {WIDTH} {height}\">\
+             <title>{title}</title>{content}",
             WIDTH / 2,
             height / 2
         )

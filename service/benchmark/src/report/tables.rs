@@ -146,6 +146,15 @@ impl Table {
         Self { headings: cases.iter().map(|case| results.label(case)).collect(), rows: rows.collect() }
     }
 
+    /// With the gains on the left, where a narrow screen shows them.
+    pub fn with_gains_first(mut self) -> Self {
+        let is_gain = |row: &Row, column: usize| row.cells[column].is_some_and(|cell| cell.verdict.is_some());
+        let gains = (0..self.headings.len()).filter(|&column| self.rows.iter().any(|row| is_gain(row, column))).count();
+        self.headings.rotate_right(gains);
+        self.rows.iter_mut().for_each(|row| row.cells.rotate_right(gains));
+        self
+    }
+
     fn without_gaps(mut self) -> Self {
         self.rows.retain(|row| row.cells.iter().any(Option::is_some));
         for column in (0..self.headings.len()).rev() {

@@ -2,8 +2,9 @@
 
 use super::{Failure, USAGE, answer, say};
 use crate::units::{count, parse_time};
+use crate::yod::cluster::placement;
 use crate::yod::error::Context as _;
-use crate::yod::options::{self, System, parse_choice, parse_count};
+use crate::yod::options::{self, Options, System, parse_choice, parse_count};
 use crate::yod::signals;
 use benchmark::{Benchmark, Context, Launcher, Request, Runner, Site, Subject};
 use machine::host;
@@ -32,7 +33,7 @@ pub struct Arguments {
     /// Where the report and the JSON go
     #[arg(long, value_name = "DIR", default_value = "cnw-bench")]
     out: PathBuf,
-    /// Compare with this launcher. It gets -n and the ranks, unless {ranks} stands in it; {ppn} is the ranks a node
+    /// Compare with this launcher. It gets -n and the ranks, unless {ranks} stands in it; {nodes} and {ppn} work too
     #[arg(long, value_name = "COMMAND")]
     launcher: Option<Launcher>,
     /// Measure only this system; also YOD_OS [default: each that can run]
@@ -94,12 +95,15 @@ pub(super) fn run(arguments: Arguments, path: &Path) -> Result<(), Failure> {
 
 /// Where yod will find its nodes, and what they run if that is settled.
 fn site(path: &Path) -> Result<(Site, Option<System>), Failure> {
-    let Some(mut machine) = Client::connect(path, &crate::version())? else {
-        let is_allocated = env::var_os("SLURM_JOB_ID").is_some_and(|job| !job.is_empty());
-        return Ok((if is_allocated { Site::Slurm } else { Site::Host }, None));
-    };
+    // Whether yod would use an allocation depends on its defaults too.
+    if let options::Request::Run(job) = Options::read(["true".into()])?
+        && placement::find(&job)?.is_some()
+    {
+        return Ok((Site::Slurm, None));
+    }
+    let Some(mut machine) = Client::connect(path, &crate::version())? else { return Ok((Site::Host, None)) };
     let status = machine.status()?;
-    let is_elsewhere = |node: &machine::standing::NodeStatus| node.pid.is_none() && node.cause.is_none();
-    let site = if status.nodes.iter().any(is_elsewhere) { Site::StandingElsewhere } else { Site::Standing };
+    let site =
+        if status.nodes.iter().any(|node| node.mac.is_some()) { Site::StandingElsewhere } else { Site::Standing };
     Ok((site, Some(if status.os == Os::Qk { System::Qk } else { System::Linux })))
 }

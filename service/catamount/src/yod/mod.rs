@@ -6,7 +6,7 @@
 
 mod agent;
 mod backtrace;
-mod cluster;
+pub(crate) mod cluster;
 mod denials;
 mod describe;
 mod driver;
