@@ -1,5 +1,6 @@
 /* QK loads at 1 MB and runs in the top 2 GB. Code shares no page with data, which QEMU would emulate slowly. */
-ENTRY(pvh_entry_address)
+/* A Multiboot2 loader starts at the entry, and a PVH loader where the note says. */
+ENTRY(multiboot2_entry)
 
 KERNEL_BASE = 0xffffffff80000000;
 
@@ -31,5 +32,3 @@ SECTIONS {
     } :data
     /DISCARD/ : { *(.eh_frame* .gcc_except_table* .note.* .comment) }
 }
-
-pvh_entry_address = pvh_entry - KERNEL_BASE;

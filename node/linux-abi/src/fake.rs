@@ -9,6 +9,7 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use qk_abi::layout::{LARGE_PAGE, PAGE};
 use qk_abi::pct::{Extent, Grants, Phys, RankGrant};
+use qk_abi::topology::Topology;
 use spin::Mutex;
 use wire::job::{Resources, User};
 use wire::{Bytes, Core, Cores, JobId, Nid, Run, ending::RankEnd};
@@ -73,7 +74,9 @@ impl Platform for Kernel {
     }
 
     fn node(&self) -> &Node {
-        &Node { nid: Nid(0), cores: 1, memory: SHARE + LARGE_PAGE, tsc_hz: 1 }
+        static FLAT: Topology = Topology::FLAT;
+        static NODE: Node = Node { nid: Nid(0), cores: 1, memory: SHARE + LARGE_PAGE, tsc_hz: 1, topology: &FLAT };
+        &NODE
     }
 
     fn heap_is_low(&self) -> bool {

@@ -100,6 +100,8 @@ pub struct Node {
     pub memory: u64,
     /// The rate of its time-stamp counter.
     pub tsc_hz: u64,
+    /// How its cores and memory lie.
+    pub topology: &'static qk_abi::topology::Topology,
 }
 
 /// A handle on a thread, for other threads.

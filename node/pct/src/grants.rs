@@ -1,10 +1,11 @@
 //! Dividing a qk node's cores and memory between a job's ranks.
 
-use alloc::vec::Vec;
+use crate::seating;
+use alloc::{vec, vec::Vec};
 use qk_abi::layout::LARGE_PAGE;
 use qk_abi::pct::{Extent, Grants, Inventory, RankGrant};
+use wire::Cores;
 use wire::job::Resources;
-use wire::{Core, Cores};
 
 const MIB: u64 = 1 << 20;
 
@@ -42,13 +43,14 @@ pub enum Misfit {
     },
 }
 
-/// Gives each of `ranks` ranks its cores and an equal share of memory, and the job all memory that is left.
+/// Gives each of `ranks` ranks its cores and an equal share of memory, as near to them as can be, and the job all
+/// memory that is left.
 pub fn divide(node: &Inventory, ranks: u32, each: Resources) -> Result<Grants, Misfit> {
     let cores = u64::from(ranks) * u64::from(each.cores);
     if cores == 0 || cores > u64::from(node.cores) {
         return Err(Misfit::Cores { needed: cores, present: node.cores });
     }
-    let free: u64 = node.memory.iter().map(|extent| extent.len).sum();
+    let free = total(&node.memory);
     // Tables for small pages take 1/512 of what they map. The rest is for processes and kernel stacks.
     let system = whole_pages(free / 128) + u64::from(ranks + 1) * LARGE_PAGE;
     let pool = (free / 8).max(AMPLE_POOL.min(free / 4)).max(LEAST_POOL);
@@ -62,34 +64,72 @@ pub fn divide(node: &Inventory, ranks: u32, each: Resources) -> Result<Grants, M
         return Err(Misfit::Memory { needed, free });
     }
 
-    let mut left = node.memory.clone();
-    let system = take(&mut left, system);
-    let grant = |local| RankGrant {
-        cores: Cores { first: Core(local * each.cores), count: each.cores },
-        memory: take(&mut left, share),
-    };
-    let ranks = (0..ranks).map(grant).collect();
-    let system_core = Core(if cores < u64::from(node.cores) { node.cores - 1 } else { 0 });
-    Ok(Grants { ranks, pool: left, system, system_core })
+    let seats = seating::ranks(node, ranks, each.cores);
+    let mut left = by_domain(node);
+    let mut shares = own_memory(node, &seats, share, &mut left);
+    // What its own domains lack comes from the nearest others, and is used last.
+    for (memory, cores) in shares.iter_mut().zip(&seats) {
+        let home = node.topology.place(cores.first).domain;
+        let mut nearest = Vec::from_iter((0..).zip(&mut left));
+        nearest.sort_by_key(|&(domain, _)| node.topology.distance(home, domain));
+        nearest.into_iter().for_each(|(_, left)| memory.extend(take(left, share - total(memory))));
+    }
+    let system = left.iter_mut().fold(Vec::new(), |mut taken, left| {
+        taken.extend(take(left, system - total(&taken)));
+        taken
+    });
+    let system_core = seating::system(node, &seats);
+    let ranks = seats.into_iter().zip(shares).map(|(cores, memory)| RankGrant { cores, memory }).collect();
+    Ok(Grants { ranks, pool: left.concat(), system, system_core })
+}
+
+/// The memory of each domain. A large page counts where it starts.
+fn by_domain(node: &Inventory) -> Vec<Vec<Extent>> {
+    let ranges = || node.topology.domains.iter().flat_map(|domain| &domain.memory);
+    let mut memory = vec![Vec::new(); node.topology.domain_count().into()];
+    for mut rest in node.memory.iter().copied() {
+        while rest.len > 0 {
+            let edges = ranges().flat_map(|range| [range.start, range.end()]).filter(|&edge| edge > rest.start);
+            let len = edges.map(|edge| (edge.0 - rest.start.0).next_multiple_of(LARGE_PAGE)).fold(rest.len, u64::min);
+            memory[usize::from(node.topology.domain_of(rest.start))].push(Extent { len, ..rest });
+            (rest.start.0, rest.len) = (rest.start.0 + len, rest.len - len);
+        }
+    }
+    memory
+}
+
+/// Takes up to `share` for each rank from the domains of its cores. One that is short is divided evenly by core.
+fn own_memory(node: &Inventory, seats: &[Cores], share: u64, left: &mut [Vec<Extent>]) -> Vec<Vec<Extent>> {
+    let mut shares = vec![Vec::new(); seats.len()];
+    for (domain, left) in (0..).zip(left) {
+        let here =
+            |cores: &Cores| cores.iter().filter(|&core| node.topology.place(core).domain == domain).count() as u64;
+        let (bytes, busy) = (total(left), seats.iter().map(here).sum::<u64>().max(1));
+        for (memory, cores) in shares.iter_mut().zip(seats) {
+            let part = (share * here(cores) / u64::from(cores.count)).min(bytes * here(cores) / busy);
+            memory.extend(take(left, whole_pages(part)));
+        }
+    }
+    shares
+}
+
+fn total(extents: &[Extent]) -> u64 {
+    extents.iter().map(|extent| extent.len).sum()
 }
 
 fn whole_pages(bytes: u64) -> u64 {
     bytes - bytes % LARGE_PAGE
 }
 
-/// Removes the first `bytes` from `left`, which has that many.
+/// Removes the last `bytes` from `left`, or all that it has. So the pool starts at the same place in every job.
 fn take(left: &mut Vec<Extent>, mut bytes: u64) -> Vec<Extent> {
     let mut taken = Vec::new();
-    left.retain_mut(|extent| {
-        let len = bytes.min(extent.len);
-        if len > 0 {
-            taken.push(Extent { start: extent.start, len });
-        }
-        extent.start.0 += len;
-        extent.len -= len;
-        bytes -= len;
-        extent.len > 0
-    });
+    while let Some(last) = left.last_mut().filter(|_| bytes > 0) {
+        let len = bytes.min(last.len);
+        (last.len, bytes) = (last.len - len, bytes - len);
+        taken.push(Extent { start: last.end(), len });
+        left.pop_if(|last| last.len == 0);
+    }
     taken
 }
 
@@ -97,23 +137,79 @@ fn take(left: &mut Vec<Extent>, mut bytes: u64) -> Vec<Extent> {
 mod tests {
     use super::*;
     use qk_abi::pct::Phys;
+    use qk_abi::topology::{Domain, Place, Topology};
+    use wire::Core;
 
     const EACH: Resources = Resources { cores: 1, heap: None, stack: 16 * MIB, image: 0, small_pages: false };
 
     /// A node with a hole below 4 GiB.
     fn node() -> Inventory {
         let memory = [(12, 3058), (4096, 1024)].map(|(at, len)| Extent { start: Phys(at * MIB), len: len * MIB });
-        Inventory { nid: wire::Nid(0), cores: 4, memory: memory.into() }
+        Inventory { nid: wire::Nid(0), cores: 4, memory: memory.into(), topology: Topology::FLAT }
     }
 
-    fn total(extents: &[Extent]) -> u64 {
-        extents.iter().map(|extent| extent.len).sum()
+    /// The same memory in two domains with six cores each, of `threads` to a physical core, and a far one with none.
+    fn numa(threads: u8) -> Inventory {
+        let place = |core| Place {
+            domain: core / 6,
+            package: core / 6,
+            cache: 0,
+            core: core / threads,
+            takes_interrupts: core < 11,
+        };
+        let domain = |(at, len, distances): (u64, u64, [u8; 3])| Domain {
+            memory: vec![Extent { start: Phys(at * MIB), len: len * MIB }],
+            distances: distances.into(),
+        };
+        let domains = [(0, 2001, [10, 20, 30]), (2001, 2999, [20, 10, 30]), (5000, 120, [30, 30, 10])].map(domain);
+        Inventory {
+            cores: 12,
+            topology: Topology { places: (0..12).map(place).collect(), domains: domains.into() },
+            ..node()
+        }
+    }
+
+    /// The domains of a rank's memory, in the order of its use.
+    fn domains(node: &Inventory, rank: &RankGrant) -> Vec<u8> {
+        let ends = rank.memory.iter().flat_map(|part| [part.start, Phys(part.end().0 - LARGE_PAGE)]);
+        let mut domains = Vec::from_iter(ends.map(|page| node.topology.domain_of(page)));
+        domains.dedup();
+        domains
+    }
+
+    #[test]
+    fn ranks_spread_over_domains_and_physical_cores_and_the_system_keeps_clear_of_them() {
+        let seats = |node, ranks, cores| {
+            let grants = divide(&node, ranks, Resources { cores, ..EACH }).unwrap();
+            (Vec::from_iter(grants.ranks.iter().map(|rank| rank.cores.first.0)), grants.system_core.0)
+        };
+        assert_eq!(seats(numa(1), 2, 1), (vec![0, 6], 10));
+        assert_eq!(seats(numa(1), 2, 4), (vec![0, 6], 10));
+        assert_eq!(seats(numa(1), 3, 4), (vec![0, 4, 8], 0));
+        assert_eq!(seats(numa(2), 5, 1), (vec![0, 2, 4, 6, 9], 10));
+        assert_eq!(seats(numa(2), 6, 1), (vec![0, 2, 4, 6, 8, 10], 9));
+        assert_eq!(seats(numa(2), 1, 9), (vec![0], 10));
+    }
+
+    #[test]
+    fn a_rank_gets_the_memory_of_its_own_domain_and_then_the_nearest() {
+        let node = numa(1);
+        let of_each = |ranks, cores| {
+            let grants = divide(&node, ranks, Resources { cores, ..EACH }).unwrap();
+            Vec::from_iter(grants.ranks.iter().map(|rank| domains(&node, rank)))
+        };
+        assert_eq!(of_each(12, 1), [[[0]; 6], [[1]; 6]].concat());
+        assert_eq!(of_each(2, 6), [[0], [1]]);
+        assert_eq!(of_each(3, 1), [vec![0, 1], vec![0, 1], vec![1]]);
+        assert_eq!(of_each(3, 4), [vec![0], vec![0, 1], vec![1]]);
     }
 
     #[test]
     fn every_large_page_is_granted_once_and_shares_are_equal() {
-        for ranks in 1..=4 {
-            let grants = divide(&node(), ranks, EACH).unwrap();
+        for (layout, ranks) in
+            [node(), numa(2)].iter().flat_map(|node| (1..=node.cores).map(move |ranks| (node, ranks)))
+        {
+            let grants = divide(layout, ranks, EACH).unwrap();
             assert!(grants.ranks.iter().all(|rank| total(&rank.memory) == total(&grants.ranks[0].memory)));
             let shares = grants.ranks.iter().flat_map(|rank| &rank.memory);
             let mut all: Vec<Extent> = shares.chain(&grants.pool).chain(&grants.system).copied().collect();

@@ -14,6 +14,7 @@ mod gather;
 pub mod grants;
 mod node;
 mod part;
+mod seating;
 mod tenancy;
 mod watch;
 

@@ -1,16 +1,24 @@
 //! A panic, which QK reports on the console.
 
-use crate::console::Console;
-use core::fmt::Write;
-use spin::Mutex;
+use crate::console::{self, say};
+use crate::cpu;
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use qk_abi::boot::PANIC_PREFIX;
 
-/// Says why on one line, and resets the node. It takes no lock that other code takes, so it always gets through.
+/// Stops the other cores, and says why on one line. It waits for no lock, so it always gets through. A real node then
+/// halts, so that the line stays on its screen, and a local one resets, which ends its QEMU.
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
-    static FIRST: Mutex<()> = Mutex::new(());
-    let _first = FIRST.lock();
-    let _ = write!(Console, "\n{}{}", qk_abi::boot::PANIC_PREFIX, info.message());
-    let _ = info.location().map_or(Ok(()), |place| write!(Console, " ({}:{})", place.file(), place.line()));
-    let _ = writeln!(Console);
-    crate::cpu::reset()
+    static BEGUN: AtomicBool = AtomicBool::new(false);
+    if BEGUN.swap(true, SeqCst) {
+        cpu::stop();
+    }
+    cpu::stop_others();
+    // SAFETY: the other cores have been stopped, and this one does not return.
+    unsafe { console::seize() };
+    match info.location() {
+        Some(place) => say!("\n{PANIC_PREFIX}{} ({}:{})", info.message(), place.file(), place.line()),
+        None => say!("\n{PANIC_PREFIX}{}", info.message()),
+    }
+    if console::is_watched() { cpu::stop() } else { cpu::reset() }
 }

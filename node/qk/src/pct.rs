@@ -118,7 +118,8 @@ fn serve(nid: Nid, tables: &PageTables, mut context: Context) -> ! {
 fn answer(nid: Nid, context: &mut Context, request: Request) -> Vec<u8> {
     match request {
         Request::Inventory => {
-            wire::encode(&Inventory { nid, cores: cpu::all().len() as u32, memory: memory::node().grantable.clone() })
+            let (memory, topology) = (memory::node().grantable.clone(), crate::boot::topology().clone());
+            wire::encode(&Inventory { nid, cores: cpu::all().len() as u32, memory, topology })
         }
         Request::Wait(deadline) => next_notice(deadline.map(clock::Instant)),
         Request::Now => wire::encode(&clock::now().0),

@@ -35,5 +35,8 @@ pub fn reclaim(context: &mut Context) -> Result<u64, &'static str> {
     net::forget_peers();
     pct::discard_notices();
     sched::shrink_queues();
+    if let count @ 1.. = cpu::trap::take_stray_nmis() {
+        crate::console::say!("non-maskable interrupts without a cause, all ignored: {count}");
+    }
     Ok(memory::node().grantable.iter().map(|extent| extent.len).sum::<u64>() + memory::HEAP.free() as u64)
 }

@@ -131,7 +131,8 @@ impl Context<'_> {
     pub fn enter(&mut self, tables: Option<Arc<PageTables>>) {
         tlb::load_kernel_root();
         self.tables = tables;
-        cpu::this().alert();
+        // With PCID the core may hold entries of these tables, some from peers' slots that have changed since.
+        tlb::flush_here();
     }
 
     /// The base of a segment.

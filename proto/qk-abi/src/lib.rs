@@ -11,6 +11,7 @@ pub mod layout;
 pub mod pct;
 pub mod portals;
 pub mod smartmap;
+pub mod topology;
 
 /// QK's own system calls for ranks start here, far above Linux's, so on Linux they give `ENOSYS`.
 pub const FIRST_CALL: u64 = 0x7100;

@@ -1,5 +1,6 @@
 //! The calls that only the PCT may make.
 
+use crate::topology::Topology;
 use alloc::{borrow::Cow, vec::Vec};
 use serde::{Deserialize, Serialize};
 use wire::ending::RankEnd;
@@ -29,6 +30,12 @@ impl Extent {
     pub fn contains(self, other: Extent) -> bool {
         self.start <= other.start && other.end() <= self.end()
     }
+
+    /// What it has in common with `other`, if anything.
+    pub fn overlap(self, other: Extent) -> Option<Extent> {
+        let (start, end) = (self.start.max(other.start), self.end().min(other.end()));
+        (start < end).then(|| Extent { start, len: end.0 - start.0 })
+    }
 }
 
 /// What the PCT gives a job. Every extent is whole large pages, and holds zeros when the job starts.
@@ -49,7 +56,7 @@ pub struct Grants {
 pub struct RankGrant {
     /// Its cores.
     pub cores: Cores,
-    /// Its share of memory.
+    /// Its share of memory, the nearest first.
     pub memory: Vec<Extent>,
 }
 
@@ -62,6 +69,8 @@ pub struct Inventory {
     pub cores: u32,
     /// All memory that QK does not keep, in whole large pages.
     pub memory: Vec<Extent>,
+    /// How they lie.
+    pub topology: Topology,
 }
 
 /// Something that the PCT must deal with.

@@ -2,6 +2,7 @@
 
 use crate::platform::Platform;
 use alloc::sync::{Arc, Weak};
+use alloc::vec::Vec;
 use core::ops::Range;
 use qk_abi::layout::{LARGE_PAGE, PAGE};
 use qk_abi::pct::{Extent, Phys};
@@ -22,6 +23,8 @@ pub trait Reclaim: Send + Sync {
 }
 
 struct Free {
+    /// The grant, in the order in which it is used.
+    order: Vec<Extent>,
     /// Free large frames.
     whole: RangeSet<u64>,
     /// The free parts of the other large frames.
@@ -50,18 +53,31 @@ impl Usage {
 }
 
 impl Allocator {
-    /// An allocator for `grant`, which is whole large pages of zeros.
+    /// An allocator for `grant`, which is whole large pages of zeros, the nearest first.
     pub fn new(platform: Arc<dyn Platform>, grant: &[Extent]) -> Arc<Self> {
         let whole: RangeSet<u64> = grant.iter().filter(|extent| extent.len > 0).map(|&extent| span(extent)).collect();
         let total = whole.iter().map(|range| range.end - range.start).sum();
-        let free =
-            Free { fresh: whole.clone(), whole, broken: RangeSet::new(), usage: Usage { total, used: 0, peak: 0 } };
+        let free = Free {
+            order: grant.into(),
+            fresh: whole.clone(),
+            whole,
+            broken: RangeSet::new(),
+            usage: Usage { total, used: 0, peak: 0 },
+        };
         Arc::new(Self { platform, free: spin::Mutex::new(free), cache: spin::Once::new() })
     }
 
     /// How much is in use.
     pub fn usage(&self) -> Usage {
         self.free.lock().usage
+    }
+
+    /// How many free bytes lie in `ranges`.
+    pub(crate) fn free_within(&self, ranges: &[Extent]) -> u64 {
+        let free = self.free.lock();
+        let runs = free.whole.iter().chain(free.broken.iter()).cloned().map(extent);
+        let parts = runs.flat_map(|run| ranges.iter().filter_map(move |range| range.overlap(run)));
+        parts.map(|part| part.len).sum::<u64>().min(free.usage.free())
     }
 
     /// From now on, hands out no more than `bytes` beyond what is in use.
@@ -146,7 +162,9 @@ impl Allocator {
 
 impl Free {
     fn take_whole(&mut self, most: u64) -> Option<Range<u64>> {
-        take_lowest(&mut self.whole, most)
+        let lowest_in = |part: &Extent| part.overlap(extent(self.whole.overlapping(span(*part)).next()?.clone()));
+        let run = span(self.order.iter().find_map(lowest_in)?);
+        take_from(&mut self.whole, run, most)
     }
 
     fn take_broken(&mut self, most: u64) -> Option<Range<u64>> {
@@ -154,13 +172,13 @@ impl Free {
             let frame = self.take_whole(LARGE_PAGE)?;
             self.broken.insert(frame);
         }
-        take_lowest(&mut self.broken, most)
+        let run = self.broken.first()?.clone();
+        take_from(&mut self.broken, run, most)
     }
 }
 
-fn take_lowest(set: &mut RangeSet<u64>, most: u64) -> Option<Range<u64>> {
-    let run = set.first().filter(|_| most > 0)?;
-    let taken = run.start..run.end.min(run.start + most);
+fn take_from(set: &mut RangeSet<u64>, run: Range<u64>, most: u64) -> Option<Range<u64>> {
+    let taken = (most > 0).then(|| run.start..run.end.min(run.start + most))?;
     set.remove(taken.clone());
     Some(taken)
 }

@@ -1,4 +1,5 @@
-//! NUMA policy, on a node that has one NUMA node. Every valid policy then places memory in the same way.
+//! NUMA policy. A rank's memory is settled before it starts, so a policy is checked and remembered, and moves nothing.
+//! Where a page is, is told truly.
 
 use super::calls::pages;
 use crate::platform::Access;
@@ -31,7 +32,18 @@ const MOVE_FLAGS: u32 = 0b111;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Policy {
     mode: u32,
-    names_the_node: bool,
+    /// The NUMA nodes that it names, of those that there are.
+    domains: u64,
+}
+
+fn all_domains(task: &Task) -> u64 {
+    u64::MAX >> (u64::BITS - u32::from(task.platform().node().topology.domain_count()))
+}
+
+/// The NUMA node of the page at `address`, if that is present.
+fn domain_at(task: &Task, address: u64) -> Option<u8> {
+    let frames = task.space().translate(address, 1, Access::READ).ok()?;
+    Some(task.platform().node().topology.domain_of(frames.start))
 }
 
 /// How many words a mask has. For historical reasons, Linux takes one bit fewer than it is told.
@@ -43,14 +55,14 @@ impl Policy {
     fn read(task: &Task, mode: u32, nodes: UserPtr<u64>, bits: u64) -> Result<Self, Errno> {
         let mask = nodes.non_null().map(|nodes| nodes.read_array(task, words(bits)?)).transpose()?.unwrap_or_default();
         let empty = mask.iter().all(|&word| word == 0);
-        let names_the_node = mask.first().is_some_and(|word| word & 1 != 0);
+        let domains = mask.first().map_or(0, |word| word & all_domains(task));
         let valid = match mode & !MODE_FLAGS {
             DEFAULT | LOCAL => empty,
-            PREFERRED => empty || names_the_node,
-            BIND | INTERLEAVE | PREFERRED_MANY => names_the_node,
+            PREFERRED => empty || domains != 0,
+            BIND | INTERLEAVE | PREFERRED_MANY => domains != 0,
             _ => false,
         };
-        if valid { Ok(Self { mode, names_the_node }) } else { Err(Errno::INVAL) }
+        if valid { Ok(Self { mode, domains }) } else { Err(Errno::INVAL) }
     }
 }
 
@@ -65,19 +77,21 @@ fn get_mempolicy(
 ) -> Result<(), Errno> {
     let own = task.local.policy.get();
     let policy = match flags {
-        GET_ALLOWED => Policy { mode: DEFAULT, names_the_node: true },
+        GET_ALLOWED => Policy { mode: DEFAULT, domains: all_domains(task) },
         _ if flags & !GET_NODE == GET_FOR_ADDRESS => {
-            task.memory().lock(task)?.area_at(address).map(|_| Policy::default()).ok_or(Errno::FAULT)?
+            task.memory().lock(task)?.area_at(address).ok_or(Errno::FAULT)?;
+            let domain = domain_at(task, address).filter(|_| flags & GET_NODE != 0);
+            Policy { mode: domain.map_or(DEFAULT, u32::from), domains: 0 }
         }
         0 if address == 0 => own,
-        GET_NODE if address == 0 && own.mode == INTERLEAVE => Policy { mode: 0, ..own },
+        GET_NODE if address == 0 && own.mode == INTERLEAVE => Policy { mode: own.domains.trailing_zeros(), ..own },
         _ => return Err(Errno::INVAL),
     };
     if let Some(nodes) = nodes.non_null() {
         if bits == 0 {
             return Err(Errno::INVAL);
         }
-        let word = |index| u64::from(index == 0 && policy.names_the_node);
+        let word = |index| if index == 0 { policy.domains } else { 0 };
         (0..words(bits)?).try_for_each(|index| nodes.at(index).write(task, &word(index)))?;
     }
     mode.write_optional(task, &policy.mode)
@@ -107,7 +121,7 @@ fn mbind(
     task.memory().lock(task)?.require(&range).map_err(|_| Errno::FAULT)
 }
 
-/// `move_pages(2)`, for the caller's own. Each page that is present is on the only NUMA node already.
+/// `move_pages(2)`, for the caller's own. A page never moves, so one that is asked to is busy.
 fn move_pages(
     task: &Task,
     pid: u32,
@@ -120,10 +134,15 @@ fn move_pages(
         return Err(Errno::PERM);
     }
     (0..count).try_for_each(|index| {
-        if targets.non_null().is_some() && targets.at(index).read(task)? != 0 {
+        let target = targets.non_null().map(|_| targets.at(index).read(task)).transpose()?;
+        if target.is_some_and(|target| target >= task.platform().node().topology.domain_count().into()) {
             return Err(Errno::NODEV);
         }
-        let is_present = task.space().translate(pages.at(index).read(task)?, 1, Access::READ).is_ok();
-        places.at(index).write(task, &if is_present { 0 } else { -Errno::FAULT.0 })
+        let place = match domain_at(task, pages.at(index).read(task)?) {
+            None => -Errno::FAULT.0,
+            Some(domain) if target.is_some_and(|target| target != domain.into()) => -Errno::BUSY.0,
+            Some(domain) => domain.into(),
+        };
+        places.at(index).write(task, &place)
     })
 }

@@ -129,7 +129,7 @@ impl Task {
 /// `getcpu(2)`.
 fn getcpu(task: &Task, core: UserPtr<u32>, numa_node: UserPtr<u32>) -> Result<(), Errno> {
     core.write_optional(task, &task.core.get().0)?;
-    numa_node.write_optional(task, &0)
+    numa_node.write_optional(task, &task.platform().node().topology.place(task.core.get()).domain.into())
 }
 
 /// `sched_yield(2)`.

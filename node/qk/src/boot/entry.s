@@ -6,6 +6,8 @@
 .set CODE64, 0x08
 .set DATA, 0x10
 .set CODE32, 0x18
+.set MULTIBOOT2, 0xe85250d6
+.set OPTIONAL, 1 << 16
 
 // XEN_ELFNOTE_PHYS32_ENTRY, which tells a PVH loader where to start.
 .section .note.pvh, "a", @note
@@ -15,10 +17,21 @@
     .quad pvh_entry - KERNEL_BASE
 
 .section .text.boot, "ax"
+// Multiboot2's header (its specification, section 3.1), which must be near the start of the file.
+    .balign 8
+multiboot2_header:
+    .long MULTIBOOT2, 0, 9f - multiboot2_header, -(MULTIBOOT2 + (9f - multiboot2_header))
+    .long 5 | OPTIONAL, 20, 0, 0, 0, 0  // a frame buffer of any shape will do, and UEFI has no other screen
+    .long 0, 8
+9:
+
 .code32
-.global pvh_entry
-pvh_entry:                      // %ebx points to the start information
+.global pvh_entry, multiboot2_entry
+pvh_entry:
+    xor %eax, %eax
+multiboot2_entry:               // %eax tells the protocol, and %ebx points to the loader's information
     cld
+    mov %eax, %esi
     mov $(bss_start - KERNEL_BASE), %edi
     mov $(kernel_end - KERNEL_BASE), %ecx
     sub %edi, %ecx
@@ -55,16 +68,15 @@ other_core_protected:
 .code64
 2:  mov $3f, %rax
     jmp *%rax
-3:  mov %ebx, %edi
-    test %edi, %edi
+3:  test %ebx, %ebx
     jz 4f
+    mov %esi, %edi
+    mov %ebx, %esi
     mov $boot_stack_end, %rsp
     call {first_core}
-4:  mov $1, %eax                // find this core's stack by its APIC id
-    cpuid
-    shr $24, %ebx
-    mov %ebx, %edi
-    mov {stacks}(, %rbx, 8), %rsp
+4:  mov $1, %eax                // take the next stack
+    lock xadd %eax, {stacks_taken}
+    mov {stacks}(, %rax, 8), %rsp
     call {other_core}
 
 // Copied to a page below 1 MB, where the other cores start.

@@ -1,44 +1,74 @@
-//! Steering a device's interrupt to a core (Intel's 82093AA data sheet).
+//! Steering a device's interrupt to a core (Intel's 82093AA data sheet), and silencing all the others.
 
-use crate::memory::phys;
+use crate::memory;
 use alloc::vec::Vec;
-use qk_abi::pct::Phys;
+use board::acpi::IoApic;
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use qk_abi::pct::Extent;
 use spin::Mutex;
 use wire::Core;
+use x86_64::instructions::port::Port;
 
-const WINDOW: u64 = 0x10;
+/// The offset of the register that shows the one whose number is at offset 0.
+const WINDOW: usize = 0x10;
+const VERSION: u32 = 1;
 const REDIRECTIONS: u32 = 0x10;
 const LEVEL_TRIGGERED: u32 = 1 << 15;
 const MASKED: u32 = 1 << 16;
 
-static CONTROLLERS: Mutex<Vec<IoApic>> = Mutex::new(Vec::new());
+/// The ports at which the two 8259s take their masks.
+const PIC_MASKS: [u16; 2] = [0x21, 0xa1];
 
-/// An I/O APIC.
-pub struct IoApic {
-    /// Where its registers are.
-    pub registers: Phys,
-    /// The global system interrupt of its first pin.
-    pub first_interrupt: u32,
+static CONTROLLERS: Mutex<Vec<Controller>> = Mutex::new(Vec::new());
+
+struct Controller {
+    registers: AtomicPtr<u32>,
+    first_interrupt: u32,
 }
 
-/// Records the controllers, whose pins are all masked after a reset.
-pub fn init(controllers: Vec<IoApic>) {
-    *CONTROLLERS.lock() = controllers;
+impl Controller {
+    /// Where register `number` is, until the next call.
+    fn select(&mut self, number: u32) -> *mut u32 {
+        let registers = self.registers.load(Relaxed);
+        // SAFETY: ACPI gave the address, and choosing a register changes nothing else.
+        unsafe { registers.write_volatile(number) };
+        registers.wrapping_byte_add(WINDOW)
+    }
+
+    fn write(&mut self, number: u32, value: u32) {
+        // SAFETY: ACPI gave the address, and every vector has a handler.
+        unsafe { self.select(number).write_volatile(value) }
+    }
+}
+
+/// Records the controllers and masks every pin, since firmware leaves some open. Neither they nor the APIC then pass
+/// on what the 8259s raise, spurious interrupts included.
+pub fn init(found: &[IoApic], has_pics: bool) {
+    for port in PIC_MASKS.into_iter().filter(|_| has_pics) {
+        // SAFETY: ACPI says that the port is an 8259's.
+        unsafe { Port::new(port).write(u8::MAX) };
+    }
+    for &IoApic { registers, first_interrupt } in found {
+        let registers = memory::device(Extent { start: registers, len: (WINDOW + size_of::<u32>()) as u64 });
+        let mut controller = Controller { registers: AtomicPtr::new(registers.cast()), first_interrupt };
+        // SAFETY: ACPI gave the address. One that is not there reads as all ones.
+        let version = unsafe { controller.select(VERSION).read_volatile() };
+        if version != u32::MAX {
+            (0..=version >> 16 & 0xff).for_each(|pin| controller.write(REDIRECTIONS + 2 * pin, MASKED));
+            CONTROLLERS.lock().push(controller);
+        }
+    }
 }
 
 /// Sends the level-triggered, active-high `interrupt` to `core` as `vector`.
 pub fn route(interrupt: u32, vector: u8, core: Core) {
-    let controllers = CONTROLLERS.lock();
-    let below = controllers.iter().filter(|controller| controller.first_interrupt <= interrupt);
+    let mut controllers = CONTROLLERS.lock();
+    let below = controllers.iter_mut().filter(|controller| controller.first_interrupt <= interrupt);
     let controller = below.max_by_key(|controller| controller.first_interrupt).expect("an I/O APIC has the interrupt");
     let entry = REDIRECTIONS + 2 * (interrupt - controller.first_interrupt);
-    let destination = u32::from(super::get(core).apic_id) << 24;
+    let destination = u32::from(super::short_id(core)) << 24;
     // A moment as a masked edge makes it forget an interrupt whose end the last core has yet to signal.
     for (register, value) in [(entry, MASKED), (entry + 1, destination), (entry, LEVEL_TRIGGERED | u32::from(vector))] {
-        // SAFETY: ACPI gave the address, the lock keeps the two writes together, and every vector has a handler.
-        unsafe {
-            phys::pointer(controller.registers).cast::<u32>().write_volatile(register);
-            phys::pointer(Phys(controller.registers.0 + WINDOW)).cast::<u32>().write_volatile(value);
-        }
+        controller.write(register, value);
     }
 }

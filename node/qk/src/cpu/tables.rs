@@ -27,8 +27,10 @@ const CSTAR: u32 = 0xc000_0083;
 /// words, and a panic the rest.
 const TRAP_STACK: usize = 8 << 10;
 
-/// Traps that can strike inside the entry code get a second stack: debug, NMI, double fault and machine check.
-const NESTING: [usize; 4] = [1, 2, 8, 18];
+/// Traps that can strike inside the entry code get a second stack: debug, double fault and machine check.
+const NESTING: [usize; 3] = [1, 8, 18];
+/// It can strike inside those too, and returns, so it gets a third.
+const NMI: usize = trap::NMI as usize;
 const BREAKPOINT: usize = 3;
 
 static IDT: Once<[Entry<HandlerFunc>; 256]> = Once::new();
@@ -36,7 +38,7 @@ static IDT: Once<[Entry<HandlerFunc>; 256]> = Once::new();
 /// Loads tables of its own on the calling core.
 pub fn load() {
     let mut tss = TaskStateSegment::new();
-    for stack in 0..2 {
+    for stack in 0..3 {
         tss.interrupt_stack_table[stack] = VirtAddr::new(memory::stack(TRAP_STACK) as u64);
     }
     let gdt = Box::leak(Box::new(GlobalDescriptorTable::new()));
@@ -68,10 +70,11 @@ pub fn load() {
 fn gate(vector: usize) -> Entry<HandlerFunc> {
     let mut entry = Entry::missing();
     let callers = if vector == BREAKPOINT { PrivilegeLevel::Ring3 } else { PrivilegeLevel::Ring0 };
-    // SAFETY: the address is this vector's stub in `trap.s`, and `load` gives every core both stacks.
+    let stack = if vector == NMI { 2 } else { NESTING.contains(&vector).into() };
+    // SAFETY: the address is this vector's stub in `trap.s`, and `load` gives every core all three stacks.
     unsafe {
         let options = entry.set_handler_addr(VirtAddr::new(trap::stub(vector)));
-        options.set_privilege_level(callers).set_stack_index(NESTING.contains(&vector).into());
+        options.set_privilege_level(callers).set_stack_index(stack);
     }
     entry
 }

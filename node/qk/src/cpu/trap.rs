@@ -2,7 +2,7 @@
 
 use super::{PerCore, tables, this, vector::Xmm};
 use core::mem::offset_of;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use linux_abi::platform::Registers;
 use x86_64::registers::control::Cr2;
 use x86_64::registers::rflags::RFlags;
@@ -18,7 +18,8 @@ pub const SPURIOUS: u8 = 0xff;
 
 /// The page fault's vector.
 pub const PAGE_FAULT: u8 = 14;
-const NMI: u8 = 2;
+/// The non-maskable interrupt's.
+pub(super) const NMI: u8 = 2;
 const DOUBLE_FAULT: u8 = 8;
 const GENERAL_PROTECTION: u8 = 13;
 const MACHINE_CHECK: u8 = 18;
@@ -31,6 +32,8 @@ const NONE: u64 = u64::MAX;
 const USER_FLAGS: u64 = 0x0024_0dd5;
 /// The flags that are always set in ring 3.
 const FIXED_FLAGS: u64 = RFlags::INTERRUPT_FLAG.bits() | 2;
+
+static STRAY_NMIS: AtomicU64 = AtomicU64::new(0);
 
 /// A thread's registers while it is in ring 0.
 #[repr(C, align(16))]
@@ -80,6 +83,8 @@ core::arch::global_asm!(
     user_code = const tables::USER_CODE,
     user_data = const tables::USER_DATA,
     fatal = sym fatal,
+    stopping = sym super::power::STOPPING,
+    stray_nmis = sym STRAY_NMIS,
 );
 
 unsafe extern "C" {
@@ -89,6 +94,11 @@ unsafe extern "C" {
     static SYSCALL_ENTRY: u8;
     #[link_name = "trap_stubs"]
     static STUBS: [[u8; 16]; 256];
+}
+
+/// How many non-maskable interrupts have come since the last call, for no reason that the chipset gave.
+pub fn take_stray_nmis() -> u64 {
+    STRAY_NMIS.swap(0, Relaxed)
 }
 
 /// Where `syscall` goes.
@@ -145,7 +155,7 @@ impl Frame {
     pub fn take_trap(&mut self) -> Option<Trap> {
         let (vector, error) = (u8::try_from(core::mem::replace(&mut self.vector, NONE)).ok()?, self.error as u32);
         Some(match vector {
-            NMI | DOUBLE_FAULT | MACHINE_CHECK => fatal(&[vector.into(), self.error, self.registers.rip]),
+            DOUBLE_FAULT | MACHINE_CHECK => fatal(&[vector.into(), self.error, self.registers.rip]),
             FIRST_INTERRUPT.. => Trap::Interrupt(vector),
             PAGE_FAULT => Trap::Exception { vector, error, address: Cr2::read_raw() },
             _ => Trap::Exception { vector, error, address: 0 },
@@ -156,7 +166,7 @@ impl Frame {
 /// A trap that the node cannot survive.
 extern "C" fn fatal(&[vector, error, rip]: &[u64; 3]) -> ! {
     match vector as u8 {
-        NMI => panic!("non-maskable interrupt at {rip:#x}"),
+        NMI => panic!("the chipset reports a bus or memory error at {rip:#x}"),
         MACHINE_CHECK => panic!("machine check at {rip:#x}"),
         PAGE_FAULT => panic!("page fault at {rip:#x}, touching {:#x} (error {error:#x})", Cr2::read_raw()),
         _ => panic!("exception {vector} at {rip:#x} (error {error:#x})"),

@@ -102,7 +102,11 @@ trap_stubs:
     .endif
     .byte 0x68              // push, with a 32-bit operand
     .long trap
+    .if trap == 2
+    jmp .Lnmi
+    .else
     jmp .Ltrap
+    .endif
     .set trap, trap + 1
 .endr
 
@@ -146,3 +150,25 @@ trap_stubs:
     mov rdi, rsp
     and rsp, -16
     call {fatal}
+
+// This can strike anywhere, so it uses neither gs nor the frame. Unless it is a panicking core's order to stop, or the
+// chipset reports an error, it is counted and nothing more.
+.Lnmi:
+    cmp byte ptr [rip + {stopping}], 0
+    jne .Lstop
+    push rax
+    in al, 0x61             // the two highest bits are errors, and a port that is not there has all set
+    inc al
+    cmp al, 0x40
+    pop rax
+    ja .Lchipset_error
+    lock inc qword ptr [rip + {stray_nmis}]
+    add rsp, 16
+    iretq
+.Lchipset_error:
+    push 2
+    popfq
+    jmp .Lfatal
+.Lstop:
+    hlt
+    jmp .Lstop

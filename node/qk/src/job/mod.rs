@@ -67,7 +67,13 @@ pub fn start(nid: Nid, description: wire::job::Job, grants: &Grants) -> Result<(
     let lookout = sched::crowd::start_job(description.crowded);
     let job = Arc::new_cyclic(|this| Job {
         this: this.clone(),
-        node: Node { nid, cores: present.count, memory: memory::node().total, tsc_hz: clock::tsc_hz() },
+        node: Node {
+            nid,
+            cores: present.count,
+            memory: memory::node().total,
+            tsc_hz: clock::tsc_hz(),
+            topology: crate::boot::topology(),
+        },
         ranks,
         cores,
         grant,

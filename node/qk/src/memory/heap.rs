@@ -11,31 +11,33 @@ use linux_abi::platform::HEAP_RESERVE;
 /// How much may spill into the reserve before the heap counts as low.
 const SPILL: usize = 128 << 10;
 
-/// The kernel's heap. It is physically contiguous, so devices may be given parts of it.
+const RESERVE: usize = HEAP_RESERVE + SPILL;
+
+/// The kernel's heap. Each block is physically contiguous and below 4 GB, so a device may be given it.
 #[cfg_attr(feature = "image", global_allocator)]
-pub static HEAP: KernelHeap = KernelHeap { reserve: Heap::new(), main: Heap::new(), boundary: AtomicUsize::new(0) };
+pub static HEAP: KernelHeap = KernelHeap { reserve: Heap::new(), main: Heap::new(), reserve_at: AtomicUsize::new(0) };
 
 /// See [`HEAP`].
 pub struct KernelHeap {
     reserve: Heap,
     main: Heap,
-    /// The reserve lies below this address, and the rest above.
-    boundary: AtomicUsize,
+    /// Where the reserve starts, once there is one.
+    reserve_at: AtomicUsize,
 }
 
 impl KernelHeap {
-    /// Adds memory. The first call gives the reserve too.
+    /// Adds memory. The first piece that is large enough gives the reserve too.
     ///
     /// # Safety
-    /// The `len` bytes at `start` must be writable, used for nothing else from now on, and above those given before.
+    /// The `len` bytes at `start` must be writable, and used for nothing else from now on.
     pub(super) unsafe fn add(&self, start: *mut u8, len: usize) {
-        let reserved = if self.boundary.load(Relaxed) == 0 { HEAP_RESERVE + SPILL } else { 0 };
+        let reserved = if self.reserve_at.load(Relaxed) == 0 && len >= RESERVE { RESERVE } else { 0 };
         // SAFETY: the two parts are disjoint, and the caller gives up both.
         unsafe {
-            self.main.add(start.add(reserved), len.checked_sub(reserved).expect("the heap has room for its reserve"));
+            self.main.add(start.add(reserved), len - reserved);
             if reserved > 0 {
                 self.reserve.add(start, reserved);
-                self.boundary.store(start.addr() + reserved, Relaxed);
+                self.reserve_at.store(start.addr(), Relaxed);
             }
         }
     }
@@ -66,7 +68,8 @@ unsafe impl GlobalAlloc for KernelHeap {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        let pool = if block.addr() < self.boundary.load(Relaxed) { &self.reserve } else { &self.main };
+        let is_reserve = block.addr().wrapping_sub(self.reserve_at.load(Relaxed)) < RESERVE;
+        let pool = if is_reserve { &self.reserve } else { &self.main };
         // SAFETY: the caller passes a block that `alloc` returned, so it is this pool's.
         unsafe { pool.dealloc(block, layout) }
     }

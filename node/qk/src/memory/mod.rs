@@ -2,6 +2,7 @@
 
 mod grant;
 mod heap;
+mod kernel_map;
 pub mod phys;
 pub mod shelf;
 mod tables;
@@ -9,16 +10,17 @@ mod user;
 
 pub use grant::{Frames, Grant, STACK_BLOCK};
 pub use heap::HEAP;
+pub use kernel_map::{device, root as kernel_root, show};
 pub use tables::PageTables;
 pub use user::UserMemory;
 
 use alloc::{boxed::Box, vec::Vec};
+use board::ram::Division;
 use core::alloc::Layout;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use qk_abi::layout::{LARGE_PAGE, PAGE};
 use qk_abi::pct::{Extent, Phys};
 use spin::Once;
-use tables::Table;
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
@@ -28,11 +30,13 @@ const GIB: u64 = 1 << 30;
 const KEPT: u64 = 12 * MIB;
 const KEPT_A_CORE: u64 = MIB / 2;
 
+/// The heap's first piece, in which the loader's and the firmware's tables are read.
+const FIRST_HEAP: usize = 192 << 10;
+
 /// How much at the top of each range of memory the firmware may have used, and not reserved.
 const FIRMWARE_SCRATCH: u64 = 2 * LARGE_PAGE;
 
 static MEMORY: Once<Memory> = Once::new();
-static KERNEL_ROOT: Table = Table::empty();
 
 /// The node's memory.
 pub struct Memory {
@@ -42,11 +46,12 @@ pub struct Memory {
     pub total: u64,
     /// A bit for each large page, set if it may not be all zeros.
     used: Box<[AtomicU64]>,
+    /// The boot module.
+    module: Extent,
 }
 
 unsafe extern "C" {
     static kernel_end: u8;
-    static boot_root: Table;
 }
 
 /// The node's memory.
@@ -59,11 +64,6 @@ pub fn heap_is_low() -> bool {
     HEAP.is_low()
 }
 
-/// Page tables that show the kernel alone, once [`init`] has run.
-pub fn kernel_root() -> Phys {
-    phys::of(&raw const KERNEL_ROOT)
-}
-
 /// Zeroed, page-aligned memory from the heap, which is never freed.
 pub fn permanent(len: u64) -> Extent {
     let layout = Layout::from_size_align(len.max(1) as usize, PAGE as usize).expect("the length fits the heap");
@@ -73,55 +73,59 @@ pub fn permanent(len: u64) -> Extent {
     Extent { start: phys::of(block), len }
 }
 
-/// Maps a device's `registers` uncached, for good. Only the booting core may call it.
-pub fn device(registers: Extent) -> *mut u8 {
-    phys::pointer(registers.start)
-}
-
 /// The top of a new stack that is never freed.
 pub fn stack(len: usize) -> usize {
     phys::pointer(permanent(len as u64).end()).addr()
 }
 
-/// Starts the heap on the memory after the kernel's image, which every node has.
-pub fn init_heap() {
-    add_to_heap(phys::of(&raw const kernel_end).0, KEPT);
+/// Starts the heap within the kernel's image, since the loader may have put its things anywhere else.
+pub fn start_heap() {
+    static mut FIRST: [u8; FIRST_HEAP] = [0; _];
+    // SAFETY: this runs once, and nothing else names the array.
+    unsafe { HEAP.add(phys::pointer(phys::of(&raw mut FIRST)), FIRST_HEAP) }
 }
 
-fn add_to_heap(start: u64, end: u64) {
-    // SAFETY: each caller passes memory that is not in the image, the heap or any grant, in rising order.
-    unsafe { HEAP.add(phys::pointer(Phys(start)), (end - start) as usize) }
-}
-
-/// Divides `ram` between the heap and the PCT, leaving `module` readable until the first job.
+/// Divides `ram` between the heap and the PCT, leaving `module` readable until the PCT runs.
 pub fn init(ram: &[Extent], module: Extent, cores: usize, is_zero: bool) {
-    let kept = (KEPT + cores as u64 * KEPT_A_CORE).next_multiple_of(LARGE_PAGE);
-    let bottom = Extent { start: Phys(MIB), len: kept - MIB };
-    assert!(
-        ram.iter().any(|range| range.contains(bottom)) && module.start >= bottom.end(),
-        "{cores} cores need more memory than the node has"
-    );
-    add_to_heap(KEPT, kept);
-
-    let whole_pages = |range: &Extent| {
-        let (start, end) = (range.start.0.max(kept).next_multiple_of(LARGE_PAGE), range.end().0 & !(LARGE_PAGE - 1));
-        (start < end).then(|| Extent { start: Phys(start), len: end - start })
+    let top = ram.last().map_or(0, |range| range.end().0);
+    // The direct map may need a table for each gigabyte, which matters only on the largest nodes.
+    let tables = top / GIB * PAGE / LARGE_PAGE * LARGE_PAGE;
+    let kept = (KEPT + cores as u64 * KEPT_A_CORE).next_multiple_of(LARGE_PAGE) + tables;
+    let Some(Division { heap, grantable, total }) =
+        board::ram::divide(ram, phys::of(&raw const kernel_end), module, kept)
+    else {
+        panic!("{cores} cores need more memory than the node has");
     };
-    let grantable: Vec<Extent> = ram.iter().filter_map(whole_pages).collect();
-    let top = grantable.iter().map(|range| range.end().0).max().unwrap_or(kept);
-    // The firmware's holes and reservations lie within the large pages that usable memory touches.
-    let touched = |range: &Extent| range.end().0.next_multiple_of(LARGE_PAGE) - (range.start.0 & !(LARGE_PAGE - 1));
-    let total = ram.iter().filter(|range| range.end().0 > MIB).map(touched).sum();
+    // SAFETY: these pieces are usable memory that is not in the image, the module or any grant.
+    heap.iter().for_each(|piece| unsafe { HEAP.add(phys::pointer(piece.start), piece.len as usize) });
+    assert!(!heap_is_low(), "the firmware has left too little of the lowest memory in one piece");
+    grantable.iter().copied().for_each(show);
+    kernel_map::finish();
+
     let word = |_| AtomicU64::new(if is_zero { 0 } else { u64::MAX });
     let used = (0..(top / LARGE_PAGE).div_ceil(64)).map(word).collect();
-    let memory = MEMORY.call_once(|| Memory { grantable, total, used });
+    let memory = MEMORY.call_once(|| Memory { grantable, total, used, module });
     memory.mark_used(module);
     for range in &memory.grantable {
         let len = range.len.min(FIRMWARE_SCRATCH);
         memory.mark_used(Extent { start: Phys(range.end().0 - len), len });
     }
-    // SAFETY: `entry.s` built this table, and nothing else changes it.
-    tables::init_kernel_root(&KERNEL_ROOT, unsafe { &boot_root }, top.div_ceil(GIB));
+}
+
+/// Zeroes all that is grantable but the module, what lies `near` first. Cores that do so at once share the work.
+///
+/// # Safety
+/// No job may start until every caller has returned.
+pub unsafe fn scrub_at_boot(near: &[Extent]) {
+    let memory = node();
+    let nearest = memory.grantable.iter().flat_map(|range| near.iter().filter_map(|near| near.overlap(*range)));
+    for (start, ..) in nearest.chain(memory.grantable.iter().copied()).flat_map(|range| memory.bits(range)) {
+        let page = Extent { start, len: LARGE_PAGE };
+        if page.overlap(memory.module).is_none() {
+            // SAFETY: it is a grantable large page, and the caller vouches that there is no grant.
+            unsafe { memory.scrub(page) };
+        }
+    }
 }
 
 impl Memory {

@@ -6,9 +6,9 @@ use qk_abi::pct::{Extent, Phys};
 const DIRECT_MAP: u64 = 0xffff_8000_0000_0000;
 
 /// Where it appears for the kernel's own image, as in `qk.ld`.
-const KERNEL_BASE: u64 = 0xffff_ffff_8000_0000;
+pub(super) const KERNEL_BASE: u64 = 0xffff_ffff_8000_0000;
 
-/// A pointer to `address`. Device registers below 4 GB are mapped too.
+/// A pointer to `address`.
 pub fn pointer(address: Phys) -> *mut u8 {
     core::ptr::with_exposed_provenance_mut((DIRECT_MAP + address.0) as usize)
 }

@@ -6,7 +6,7 @@
 //! Only memory that may have been written is scrubbed for the next job. A small page counts as written once it is mapped.
 //! A large one, such as most of a stack, counts only if the processor has set its dirty bit or QK has written to it.
 
-use super::{Frames, Grant, UserMemory, kernel_root, node, permanent, phys};
+use super::{Frames, Grant, UserMemory, kernel_root, node, phys};
 use crate::cpu::tlb;
 use alloc::{sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicU64, Ordering::*};
@@ -15,26 +15,26 @@ use qk_abi::layout::{LARGE_PAGE, PAGE, SLOT, USER_END};
 use qk_abi::pct::{Extent, Phys};
 use spin::Mutex;
 
-const PRESENT: u64 = 1;
-const WRITABLE: u64 = 1 << 1;
+pub(super) const PRESENT: u64 = 1;
+pub(super) const WRITABLE: u64 = 1 << 1;
 const USER: u64 = 1 << 2;
 const ACCESSED: u64 = 1 << 5;
 const DIRTY: u64 = 1 << 6;
-const LARGE: u64 = 1 << 7;
-const GLOBAL: u64 = 1 << 8;
-const NO_EXECUTE: u64 = 1 << 63;
+pub(super) const LARGE: u64 = 1 << 7;
+pub(super) const GLOBAL: u64 = 1 << 8;
+pub(super) const NO_EXECUTE: u64 = 1 << 63;
 const ADDRESS: u64 = 0x000f_ffff_ffff_f000;
 
 /// An entry that maps memory. It starts accessed and dirty, so that the processor never writes to a lowest-level table,
 /// which may be put to another use while a SMARTMAP peer still walks through it.
-const LEAF: u64 = PRESENT | ACCESSED | DIRTY;
+pub(super) const LEAF: u64 = PRESENT | ACCESSED | DIRTY;
 
 /// An entry that leads to another table, and leaves the rights to it.
 const BRANCH: u64 = PRESENT | WRITABLE | USER | ACCESSED;
 
-const ENTRIES: usize = 512;
-const KERNEL_HALF: usize = ENTRIES / 2;
-const GIGABYTE: u64 = 1 << 30;
+pub(super) const ENTRIES: usize = 512;
+pub(super) const KERNEL_HALF: usize = ENTRIES / 2;
+pub(super) const GIGABYTE: u64 = 1 << 30;
 
 /// A table at any level.
 #[repr(C, align(4096))]
@@ -49,34 +49,18 @@ impl Table {
     ///
     /// # Safety
     /// It must be a table for as long as the result is used.
-    unsafe fn at<'a>(entry: u64) -> &'a Self {
+    pub(super) unsafe fn at<'a>(entry: u64) -> &'a Self {
         // SAFETY: the caller vouches for it, and its entries are atomic.
         unsafe { &*phys::pointer(Phys(entry & ADDRESS)).cast() }
     }
 
     /// The entry for `address`, in a table whose entries each cover `span` bytes.
-    fn entry(&self, address: u64, span: u64) -> &AtomicU64 {
+    pub(super) fn entry(&self, address: u64, span: u64) -> &AtomicU64 {
         &self.0[(address / span) as usize % ENTRIES]
     }
 
-    fn fill(&self, entry: impl Fn(u64) -> u64) {
+    pub(super) fn fill(&self, entry: impl Fn(u64) -> u64) {
         (0..).zip(&self.0).for_each(|(index, slot)| slot.store(entry(index), Relaxed));
-    }
-}
-
-/// Makes `root` the upper half of the tables that booted the node, with a direct map of `gigabytes`.
-pub(super) fn init_kernel_root(root: &Table, boot: &Table, gigabytes: u64) {
-    assert!(gigabytes <= ENTRIES as u64, "a node may have at most {ENTRIES} GiB of memory");
-    root.fill(|index| if index < KERNEL_HALF as u64 { 0 } else { boot.0[index as usize].load(Relaxed) });
-    // SAFETY: `entry.s` put the direct map's table in this slot, and `permanent` gives fresh pages.
-    unsafe {
-        let direct = Table::at(root.0[KERNEL_HALF].load(Relaxed));
-        for gigabyte in 4..gigabytes {
-            let directory = permanent(PAGE).start.0;
-            let flags = LEAF | WRITABLE | LARGE | GLOBAL;
-            Table::at(directory).fill(|index| (gigabyte * GIGABYTE + index * LARGE_PAGE) | flags);
-            direct.0[gigabyte as usize].store(directory | PRESENT | WRITABLE, Release);
-        }
     }
 }
 
@@ -289,6 +273,10 @@ impl Drop for PageTables {
             .flat_map(entries)
             .flat_map(entries)
             .for_each(note_if_written);
+        // The next tables may have the same root, and must not find this one's entries under its PCID.
+        if self.root != Phys(0) {
+            tlb::flush(self.root);
+        }
         for &table in &self.owned.get_mut().all {
             // SAFETY: a core has these tables loaded only while one of its threads holds them, and a SMARTMAP slot
             // holds them too.

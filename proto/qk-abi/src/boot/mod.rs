@@ -50,5 +50,5 @@ pub const PANIC_PREFIX: &str = "QK panic: ";
 /// The least memory that a node boots with.
 pub const MIN_MEMORY: u64 = 64 << 20;
 
-/// The most cores that a node can have: xAPIC ids have eight bits, and one value means all.
+/// The most cores that a node can have: SMARTMAP has a slot for a rank on each.
 pub const MAX_CORES: u32 = 255;

@@ -1,7 +1,7 @@
 //! A core's `cache` directory in `/sys`. Without it hwloc asks each core that it can bind to, which for a rank is only
 //! its own, and concludes that the others have no caches.
 
-use super::topology::{all_as_list, all_as_mask, line, one_as_list, one_as_mask};
+use super::topology::{Shared, as_list, as_mask, line};
 use super::{Listing, fixed, listing, text};
 use crate::files::node::Node;
 use crate::{Task, errno::Errno};
@@ -11,7 +11,7 @@ use raw_cpuid::{CacheParameter, CacheType, CpuId};
 /// The most caches that a core is shown to have. A key is a core's number times this, plus a cache's index.
 const MAX_CACHES: u32 = 8;
 
-/// Caches of this level and beyond are taken to be the whole node's, and nearer ones to be one core's.
+/// Caches of this level and beyond are taken to be shared as the last is, and nearer ones to be one physical core's.
 const SHARED_LEVEL: u8 = 3;
 
 #[derive(Clone, Copy)]
@@ -78,14 +78,15 @@ pub fn of_core(_: &Task, core: u32) -> Result<Listing, Errno> {
     Ok((0..caches().count() as u32).map(entry).collect())
 }
 
-fn describe(_: &Task, key: u32) -> Result<Listing, Errno> {
-    let (core, shared) = (key / MAX_CACHES, cache(key).level >= SHARED_LEVEL);
+fn describe(task: &Task, key: u32) -> Result<Listing, Errno> {
+    let shared = if cache(key).level >= SHARED_LEVEL { Shared::Cache } else { Shared::Core };
+    let sharers = shared.with(task, key / MAX_CACHES);
     listing([
         ("level", text(|_, key| line(format!("{}", cache(key).level)), key)),
         ("type", fixed(cache(key).kind)),
         ("size", text(|_, key| line(format!("{}K", cache(key).kilobytes)), key)),
         ("coherency_line_size", text(|_, key| line(format!("{}", cache(key).line)), key)),
-        ("shared_cpu_map", text(if shared { all_as_mask } else { one_as_mask }, core)),
-        ("shared_cpu_list", text(if shared { all_as_list } else { one_as_list }, core)),
+        ("shared_cpu_map", text(as_mask, sharers)),
+        ("shared_cpu_list", text(as_list, sharers)),
     ])
 }

@@ -1,5 +1,6 @@
 //! `/proc/cpuinfo`, from what the processor says of itself.
 
+use super::topology::Shared;
 use crate::{Task, errno::Errno};
 use alloc::{format, string::String, vec::Vec};
 use raw_cpuid::{CpuId, CpuIdResult, cpuid};
@@ -51,14 +52,23 @@ pub fn cpuinfo(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
     let (family, model, stepping) = version.unwrap_or_default();
     let identity = format!(
         "vendor_id\t: {}\ncpu family\t: {family}\nmodel\t\t: {model}\nmodel name\t: {}\nstepping\t: {stepping}\n\
-         cpu MHz\t\t: {}.{:03}\nphysical id\t: 0\nsiblings\t: {}",
+         cpu MHz\t\t: {}.{:03}",
         vendor.as_ref().map_or("unknown", |vendor| vendor.as_str()),
         brand.as_ref().map_or("unknown", |brand| brand.as_str()),
         node.tsc_hz / 1_000_000,
         node.tsc_hz / 1000 % 1000,
-        node.cores,
     );
-    let abilities = format!("cpu cores\t: {}\nflags\t\t: {}", node.cores, flags());
-    let describe = |core| format!("processor\t: {core}\n{identity}\ncore id\t\t: {core}\n{abilities}\n\n");
+    let flags = flags();
+    let describe = |core| {
+        let (package, id) = (Shared::Package.of(task, core), Shared::Core.of(task, core));
+        let mut siblings = Vec::from_iter(Shared::Package.cores(task, package).map(|core| Shared::Core.of(task, core)));
+        let threads = siblings.len();
+        siblings.dedup();
+        format!(
+            "processor\t: {core}\n{identity}\nphysical id\t: {package}\nsiblings\t: {threads}\ncore id\t\t: {id}\n\
+             cpu cores\t: {}\nflags\t\t: {flags}\n\n",
+            siblings.len(),
+        )
+    };
     Ok((0..node.cores).map(describe).collect::<String>().into())
 }

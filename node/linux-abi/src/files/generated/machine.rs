@@ -2,9 +2,10 @@
 
 use super::{Generator, Listing, cpuinfo, directory, fixed, listing, process, text};
 use crate::files::node::Node;
+use crate::memory::Allocator;
 use crate::time::SECOND;
 use crate::{RELEASE, Task, errno::Errno};
-use alloc::{format, string::String, vec::Vec};
+use alloc::{format, string::String, sync::Arc, vec::Vec};
 
 /// The routing table of a machine that has only loopback. UCX does not use TCP if it cannot read one.
 const NO_ROUTES: &str = "Iface\tDestination\tGateway\tFlags\tRefCnt\tUse\tMetric\tMask\tMTU\tWindow\tIRTT\n";
@@ -52,25 +53,37 @@ fn kilobytes(name: &str, bytes: u64) -> String {
     format!("{:<15} {:8} kB\n", format!("{name}:"), bytes >> 10)
 }
 
-/// The memory that the job can still have, in its ranks' shares and its pool.
-fn free_memory(task: &Task) -> u64 {
-    task.job()
-        .ranks()
-        .iter()
-        .map(|rank| rank.memory())
-        .chain([task.job().pool()])
-        .map(|grant| grant.usage().free())
-        .sum()
+/// The ranks' shares and the job's pool.
+fn grants(task: &Task) -> impl Iterator<Item = &Arc<Allocator>> {
+    task.job().ranks().iter().map(|rank| rank.memory()).chain([task.job().pool()])
 }
 
-/// The node's total and free memory, each line after `prefix`.
-pub fn memory_lines(task: &Task, prefix: &str) -> String {
-    let lines = [("MemTotal", task.platform().node().memory), ("MemFree", free_memory(task))];
-    lines.map(|(name, bytes)| format!("{prefix}{}", kilobytes(name, bytes))).concat()
+/// The memory that the job can still have.
+fn free_memory(task: &Task) -> u64 {
+    grants(task).map(|grant| grant.usage().free()).sum()
+}
+
+/// The memory of a NUMA node.
+pub fn memory_of(task: &Task, domain: u8) -> u64 {
+    let node = task.platform().node();
+    let domain = node.topology.domains.get(usize::from(domain));
+    domain.map_or(node.memory, |domain| domain.memory.iter().map(|range| range.len).sum())
+}
+
+/// A NUMA node's `meminfo`.
+pub fn domain_meminfo(task: &Task, number: u8) -> String {
+    let free = match task.platform().node().topology.domains.get(usize::from(number)) {
+        Some(domain) => grants(task).map(|grant| grant.free_within(&domain.memory)).sum(),
+        None => free_memory(task),
+    };
+    let lines = [("MemTotal", memory_of(task, number)), ("MemFree", free)];
+    lines.map(|(name, bytes)| format!("Node {number} {}", kilobytes(name, bytes))).concat()
 }
 
 fn meminfo(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
     let lines = [
+        ("MemTotal", task.platform().node().memory),
+        ("MemFree", free_memory(task)),
         ("MemAvailable", free_memory(task)),
         ("Buffers", 0),
         ("Cached", 0),
@@ -78,7 +91,7 @@ fn meminfo(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
         ("SwapFree", 0),
         ("Shmem", task.job().pool().usage().used),
     ];
-    Ok((memory_lines(task, "") + &lines.map(|(name, bytes)| kilobytes(name, bytes)).concat()).into())
+    Ok(lines.map(|(name, bytes)| kilobytes(name, bytes)).concat().into())
 }
 
 /// `/proc/mounts`.

@@ -160,7 +160,7 @@ fn statm(task: &Task, id: u32) -> Result<Vec<u8>, Errno> {
 fn status(task: &Task, id: u32) -> Result<Vec<u8>, Errno> {
     let now = Snapshot::take(task, id)?;
     let wire::job::User { uid, gid, .. } = task.job().description().user;
-    let cores = now.allowed_cores(task);
+    let (cores, domains) = (now.allowed_cores(task), topology::domains_where(task, |_| true));
     let peak = now.process.rank().memory().usage().peak.max(now.resident);
     let sizes = [("VmPeak", now.mapped.max(peak)), ("VmSize", now.mapped), ("VmHWM", peak), ("VmRSS", now.resident)];
     let lines = [
@@ -170,7 +170,9 @@ fn status(task: &Task, id: u32) -> Result<Vec<u8>, Errno> {
         sizes.map(|(name, bytes)| format!("{name}:\t{:8} kB\n", bytes >> 10)).concat(),
         format!("Threads:\t{}\n", now.threads),
         format!("Cpus_allowed:\t{}\n", topology::mask(&cores, task.platform().node().cores)),
-        format!("Cpus_allowed_list:\t{}\nMems_allowed:\t1\nMems_allowed_list:\t0\n", topology::list(&cores)),
+        format!("Cpus_allowed_list:\t{}\n", topology::list(&cores)),
+        format!("Mems_allowed:\t{}\n", topology::mask(&domains, domains.len() as u32)),
+        format!("Mems_allowed_list:\t{}\n", topology::list(&domains)),
     ];
     Ok([b"Name:\t".into(), now.name(), lines.concat().into()].concat())
 }

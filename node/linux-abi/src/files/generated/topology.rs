@@ -1,26 +1,52 @@
-//! `/sys`: the node as one package and one memory node, with a thread to each core.
+//! `/sys`: the node's packages, cores and NUMA nodes.
 
 use super::{Generator, Listing, caches, directory, fixed, listing, machine, text};
 use crate::files::node::Node;
 use crate::{Task, errno::Errno};
 use alloc::{format, string::String, vec::Vec};
 use core::ops::Range;
+use qk_abi::topology::{Place, Topology};
+use wire::Core;
 
 /// The cores in each group of digits of a mask.
 const GROUP: u32 = 32;
 
+/// Something that cores may share. A key for [`as_list`] and [`as_mask`] is one of these, and its number.
+#[derive(Clone, Copy)]
+pub enum Shared {
+    Core,
+    Cache,
+    Package,
+    Domain,
+}
+
+impl Shared {
+    const ALL: [Self; 4] = [Self::Core, Self::Cache, Self::Package, Self::Domain];
+
+    /// The number of the one that `core` has.
+    pub fn of(self, task: &Task, core: u32) -> u8 {
+        let Place { core, cache, package, domain, .. } = topology(task).place(Core(core));
+        [core, cache, package, domain][self as usize]
+    }
+
+    /// The cores that have the one with this `number`.
+    pub fn cores(self, task: &Task, number: u8) -> impl Iterator<Item = u32> {
+        all_cores(task).filter(move |&core| self.of(task, core) == number)
+    }
+
+    fn key(self, number: u8) -> u32 {
+        u32::from_le_bytes([self as u8, number, 0, 0])
+    }
+
+    /// The key for the cores that share this with `core`.
+    pub fn with(self, task: &Task, core: u32) -> u32 {
+        self.key(self.of(task, core))
+    }
+}
+
 /// `/sys`.
 pub fn sys(_: &Task, _: u32) -> Result<Listing, Errno> {
-    const SYSTEM: Node = directory![
-        "cpu" => Node::Directory(cpus, 0),
-        "node" => directory![
-            "online" => fixed("0\n"),
-            "possible" => fixed("0\n"),
-            "has_cpu" => fixed("0\n"),
-            "has_memory" => fixed("0\n"),
-            "node0" => Node::Directory(memory_node, 0),
-        ],
-    ];
+    const SYSTEM: Node = directory!["cpu" => Node::Directory(cpus, 0), "node" => Node::Directory(domains, 0)];
     // UCX takes its interfaces from the links here.
     const LINKS: Node = Node::Directory(|task, _| each_interface(task, interface_link), 0);
     const VIRTUAL: Node = directory!["net" => Node::Directory(|task, _| each_interface(task, |_| directory![]), 0)];
@@ -45,49 +71,86 @@ fn interface_link(index: u32) -> Node {
     Node::Link(Generator::Made(target, index))
 }
 
+fn topology(task: &Task) -> &'static Topology {
+    task.platform().node().topology
+}
+
 fn all_cores(task: &Task) -> Range<u32> {
     0..task.platform().node().cores
 }
 
+/// The NUMA nodes that are `wanted`.
+pub fn domains_where(task: &Task, wanted: impl Fn(u8) -> bool) -> Vec<u32> {
+    (0..topology(task).domain_count()).filter(|&domain| wanted(domain)).map(u32::from).collect()
+}
+
 fn cpus(task: &Task, _: u32) -> Result<Listing, Errno> {
+    let all = text(|task, _| line(list(&Vec::from_iter(all_cores(task)))), 0);
     let mut entries = listing([
-        ("online", text(all_as_list, 0)),
-        ("possible", text(all_as_list, 0)),
-        ("present", text(all_as_list, 0)),
+        ("online", all.clone()),
+        ("possible", all.clone()),
+        ("present", all),
         ("offline", fixed("\n")),
-        ("kernel_max", text(|task, _| line(format!("{}", all_cores(task).end - 1)), 0)),
+        ("kernel_max", text(number, all_cores(task).end - 1)),
     ])?;
     entries.extend(all_cores(task).map(|core| (format!("cpu{core}").into(), Node::Directory(cpu, core))));
     Ok(entries)
 }
 
-fn cpu(_: &Task, core: u32) -> Result<Listing, Errno> {
-    let topology = directory![core = core;
-        "core_id" => text(one_as_list, core),
-        "core_cpus" => text(one_as_mask, core),
-        "core_cpus_list" => text(one_as_list, core),
-        "thread_siblings" => text(one_as_mask, core),
-        "thread_siblings_list" => text(one_as_list, core),
-        "physical_package_id" => fixed("0\n"),
-        "package_cpus" => text(all_as_mask, 0),
-        "package_cpus_list" => text(all_as_list, 0),
-        "core_siblings" => text(all_as_mask, 0),
-        "core_siblings_list" => text(all_as_list, 0),
-    ];
-    listing([
+fn cpu(task: &Task, core: u32) -> Result<Listing, Errno> {
+    let mut entries = listing([
         ("cache", Node::Directory(caches::of_core, core)),
         ("online", fixed("1\n")),
-        ("node0", Node::Link(Generator::Fixed("../../node/node0"))),
-        ("topology", topology),
+        ("topology", Node::Directory(neighbours, core)),
+    ])?;
+    let domain = Shared::Domain.of(task, core).into();
+    let link = Generator::Made(|_, domain| Ok(format!("../../node/node{domain}").into()), domain);
+    entries.push((format!("node{domain}").into(), Node::Link(link)));
+    Ok(entries)
+}
+
+fn neighbours(task: &Task, core: u32) -> Result<Listing, Errno> {
+    let (threads, package) = (Shared::Core.with(task, core), Shared::Package.with(task, core));
+    listing([
+        ("core_id", text(number, Shared::Core.of(task, core).into())),
+        ("core_cpus", text(as_mask, threads)),
+        ("core_cpus_list", text(as_list, threads)),
+        ("thread_siblings", text(as_mask, threads)),
+        ("thread_siblings_list", text(as_list, threads)),
+        ("physical_package_id", text(number, Shared::Package.of(task, core).into())),
+        ("package_cpus", text(as_mask, package)),
+        ("package_cpus_list", text(as_list, package)),
+        ("core_siblings", text(as_mask, package)),
+        ("core_siblings_list", text(as_list, package)),
     ])
 }
 
-fn memory_node(_: &Task, _: u32) -> Result<Listing, Errno> {
+fn domains(task: &Task, _: u32) -> Result<Listing, Errno> {
+    let all = text(|task, _| line(list(&domains_where(task, |_| true))), 0);
+    let with_cores =
+        |task: &Task, _| line(list(&domains_where(task, |domain| Shared::Domain.cores(task, domain).next().is_some())));
+    let with_memory = |task: &Task, _| line(list(&domains_where(task, |domain| machine::memory_of(task, domain) > 0)));
+    let mut entries = listing([
+        ("online", all.clone()),
+        ("possible", all),
+        ("has_cpu", text(with_cores, 0)),
+        ("has_memory", text(with_memory, 0)),
+    ])?;
+    let entry = |number| (format!("node{number}").into(), Node::Directory(domain, number));
+    entries.extend(domains_where(task, |_| true).into_iter().map(entry));
+    Ok(entries)
+}
+
+fn domain(_: &Task, domain: u32) -> Result<Listing, Errno> {
+    let distances = |task: &Task, from: u32| {
+        let distance = |to| format!("{}", topology(task).distance(from as u8, to));
+        line(Vec::from_iter((0..topology(task).domain_count()).map(distance)).join(" "))
+    };
     listing([
-        ("cpumap", text(all_as_mask, 0)),
-        ("cpulist", text(all_as_list, 0)),
-        ("distance", fixed("10\n")),
-        ("meminfo", text(|task, _| Ok(machine::memory_lines(task, "Node 0 ").into()), 0)),
+        ("cpumap", text(as_mask, Shared::Domain.key(domain as u8))),
+        ("cpulist", text(as_list, Shared::Domain.key(domain as u8))),
+        ("distance", text(distances, domain)),
+        ("meminfo", text(|task, domain| Ok(machine::domain_meminfo(task, domain as u8).into()), domain)),
     ])
 }
 
@@ -96,24 +159,23 @@ pub fn line(text: String) -> Result<Vec<u8>, Errno> {
     Ok((text + "\n").into())
 }
 
-/// A file that lists every core.
-pub fn all_as_list(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
-    line(list(&Vec::from_iter(all_cores(task))))
+fn number(_: &Task, number: u32) -> Result<Vec<u8>, Errno> {
+    line(format!("{number}"))
 }
 
-/// A file with the mask of every core.
-pub fn all_as_mask(task: &Task, _: u32) -> Result<Vec<u8>, Errno> {
-    line(mask(&Vec::from_iter(all_cores(task)), all_cores(task).end))
+fn sharers(task: &Task, key: u32) -> Vec<u32> {
+    let [shared, number, ..] = key.to_le_bytes();
+    Shared::ALL[usize::from(shared)].cores(task, number).collect()
 }
 
-/// A file that lists `core`.
-pub fn one_as_list(_: &Task, core: u32) -> Result<Vec<u8>, Errno> {
-    line(list(&[core]))
+/// A file that lists the cores that share something.
+pub fn as_list(task: &Task, key: u32) -> Result<Vec<u8>, Errno> {
+    line(list(&sharers(task, key)))
 }
 
-/// A file with the mask of `core`.
-pub fn one_as_mask(task: &Task, core: u32) -> Result<Vec<u8>, Errno> {
-    line(mask(&[core], all_cores(task).end))
+/// A file with their mask.
+pub fn as_mask(task: &Task, key: u32) -> Result<Vec<u8>, Errno> {
+    line(mask(&sharers(task, key), all_cores(task).end))
 }
 
 /// The ascending `cores`, in cpuset(7)'s list format.
