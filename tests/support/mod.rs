@@ -12,6 +12,7 @@ pub mod kit;
 mod machine;
 pub mod namespace;
 mod outcome;
+pub mod pc;
 pub mod processes;
 mod reference;
 pub mod slurm;

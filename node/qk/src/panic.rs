@@ -5,7 +5,7 @@ use crate::cpu;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use qk_abi::boot::PANIC_PREFIX;
 
-/// Stops the other cores, and says why on one line. It waits for no lock, so it always gets through. A real node then
+/// Stops the other cores, and says why on one line. That waits for no lock, so it always gets through. A real node then
 /// halts, so that the line stays on its screen, and a local one resets, which ends its QEMU.
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
@@ -20,5 +20,6 @@ fn panic(info: &core::panic::PanicInfo) -> ! {
         Some(place) => say!("\n{PANIC_PREFIX}{} ({}:{})", info.message(), place.file(), place.line()),
         None => say!("\n{PANIC_PREFIX}{}", info.message()),
     }
+    crate::net::show_console();
     if console::is_watched() { cpu::stop() } else { cpu::reset() }
 }

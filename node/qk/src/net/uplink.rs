@@ -42,11 +42,6 @@ pub fn restart(cause: &str) -> ! {
     cpu::reset()
 }
 
-/// The console keeps no text yet.
-fn unshown(_: &mut u64, _: &mut [u8]) -> usize {
-    0
-}
-
 fn pack([a, b, c, d, e, f]: inet::Mac) -> u64 {
     u64::from_le_bytes([a, b, c, d, e, f, 0, 0])
 }
@@ -95,7 +90,7 @@ impl Uplink {
     pub fn show_console(&self, card: &Card) {
         let Some(mut upkeep) = self.upkeep.try_lock() else { return };
         let mut text = [0; wire::join::MAX_TEXT];
-        while let len @ 1.. = unshown(&mut upkeep.shown, &mut text) {
+        while let len @ 1.. = crate::console::since(&mut upkeep.shown, &mut text) {
             upkeep.station.show(&text[..len], &mut sender(card, self.max_frame));
         }
     }

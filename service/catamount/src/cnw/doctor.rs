@@ -34,6 +34,7 @@ pub fn examine(path: &Path) -> String {
         ("oshcc", oshcc()),
         ("Slurm", slurm()),
         ("Libraries", image::unpack_libraries().map(|directory| format!("in {}", directory.display())).map_err(plain)),
+        ("Images", grub()),
         ("Machine", standing_machine(path)),
     ];
     let row = |(name, finding): (&str, Finding)| match finding {
@@ -110,6 +111,10 @@ fn find(program: &str) -> Option<PathBuf> {
 fn pmix() -> Finding {
     let cure = "Open MPI cannot start without it; install it (Debian: libpmix-dev), or set YOD_LIBPMIX";
     pmi::check_pmix().map(|()| "its server starts".into()).map_err(|cause| format!("{cause}; {cure}"))
+}
+
+fn grub() -> Finding {
+    super::image::Tools::for_image().map(|tools| format!("for real nodes, with {}", tools.program().display()))
 }
 
 fn standing_machine(path: &Path) -> Finding {

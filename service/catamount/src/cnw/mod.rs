@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod doctor;
+mod image;
 mod show;
 
 pub(crate) use arguments::definition;
