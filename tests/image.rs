@@ -98,12 +98,14 @@ fn a_network_boot_serves_bios_and_uefi() {
     machine.cnw(&format!("image -netboot tftp -machine {MACHINE}"));
     assert_eq!((names(&root), mode(&root.join("catamount"))), (vec!["another".into(), "catamount".into()], 0o700));
 
-    let serving = ["--enable-tftp", &format!("--tftp-root={}", root.display()), "--dhcp-match=set:bios,option:client-arch,0"];
+    let serving =
+        ["--enable-tftp", &format!("--tftp-root={}", root.display()), "--dhcp-match=set:bios,option:client-arch,0"];
     let loaders = ["--dhcp-boot=tag:bios,catamount/bios.pxe", "--dhcp-boot=tag:!bios,catamount/uefi.efi"];
     serve_dhcp(&network, &[&serving[..], &loaders].concat());
     let pcs = [(Firmware::Bios, "BIOS", "e1000e", 1), (Firmware::Uefi, "UEFI", "virtio-net-pci", 2)];
-    let consoles =
-        pcs.map(|(firmware, name, nic, number)| (Pc::new(firmware, Medium::Network).plug(&network, nic, number).start(), name));
+    let consoles = pcs.map(|(firmware, name, nic, number)| {
+        (Pc::new(firmware, Medium::Network).plug(&network, nic, number).start(), name)
+    });
     for (mut console, firmware) in consoles {
         assert_finds_two_numa_nodes(&mut console, firmware);
         // The firmware has used the interface, and QK takes it over.
@@ -114,7 +116,8 @@ fn a_network_boot_serves_bios_and_uefi() {
 #[test]
 fn a_panic_stays_on_the_screen_of_a_pc_without_the_serial_port() {
     let machine = Machine::absent();
-    let (disk, [monitor, dump]) = (image(&machine, "console=ttyS1"), ["monitor", "dump"].map(|name| machine.root.path().join(name)));
+    let (disk, [monitor, dump]) =
+        (image(&machine, "console=ttyS1"), ["monitor", "dump"].map(|name| machine.root.path().join(name)));
     let pc = Pc::new(Firmware::Bios, Medium::Disk(&disk)).args(&["-cpu", "max,-rdrand,-rdseed", "-device", "VGA"]);
     let _pc = pc.args(&["-no-reboot", "-monitor", &format!("unix:{},server=on,wait=off", monitor.display())]).start();
     let mut connection = None;
@@ -125,7 +128,8 @@ fn a_panic_stays_on_the_screen_of_a_pc_without_the_serial_port() {
     let mut await_on_screen = |phrase: &str| {
         _ = fs::remove_file(&dump);
         wait_until(&format!("the screen shows {phrase:?}"), || {
-            let screen = String::from_iter(fs::read(&dump).unwrap_or_default().chunks(2).map(|cell| char::from(cell[0])));
+            let screen =
+                String::from_iter(fs::read(&dump).unwrap_or_default().chunks(2).map(|cell| char::from(cell[0])));
             screen.contains(phrase) || writeln!(monitor, "pmemsave 0xb8000 4000 {dump:?}").map(|()| false).unwrap()
         });
     };

@@ -12,6 +12,7 @@ mod endings;
 mod extremes;
 mod files;
 mod forwarded;
+mod image;
 mod installed;
 mod kernel;
 mod languages;

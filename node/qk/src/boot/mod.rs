@@ -52,8 +52,8 @@ extern "C" fn first_core(magic: u32, information: u32) -> ! {
 
     let tables = board::acpi::read(&handover.rsdp, &left_behind).expect("the firmware has no ACPI tables");
     cpu::init(line.without.set(Features::X2APIC, line.without.has(Features::X2APIC) || tables.shuns_x2apic));
-    cpu::start();
     cpu::ioapic::init(&tables.io_apics, tables.has_pics);
+    cpu::start();
     let threads = Threads { first: cpu::apic::id(), sharing: cpu::CPUID.sharing(), affinity: &tables.affinity };
     // A local node has exactly the cores that yod has planned with.
     let chosen = threads.choose(&tables.apic_ids, line.smt || local.is_some(), cpu::apic::max_id());

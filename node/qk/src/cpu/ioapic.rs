@@ -16,8 +16,12 @@ const REDIRECTIONS: u32 = 0x10;
 const LEVEL_TRIGGERED: u32 = 1 << 15;
 const MASKED: u32 = 1 << 16;
 
-/// The ports at which the two 8259s take their masks.
-const PIC_MASKS: [u16; 2] = [0x21, 0xa1];
+/// The two 8259s' first ports, and how each is told of the line between them.
+const PICS: [(u16, u8); 2] = [(0x20, 1 << 2), (0xa0, 2)];
+const PIC_INITIALISE: u8 = 0x11;
+const PIC_8086_MODE: u8 = 1;
+/// A BIOS leaves them on the exceptions' vectors. From here, what they raise when they have no cause is the spurious one.
+const PIC_FIRST_VECTOR: u8 = super::trap::SPURIOUS - 7;
 
 static CONTROLLERS: Mutex<Vec<Controller>> = Mutex::new(Vec::new());
 
@@ -41,12 +45,17 @@ impl Controller {
     }
 }
 
-/// Records the controllers and masks every pin, since firmware leaves some open. Neither they nor the APIC then pass
-/// on what the 8259s raise, spurious interrupts included.
+/// Records the controllers and masks every pin, since firmware leaves some open. It comes before the APIC stops
+/// listening to the 8259s, so that it sees them withdraw the firmware's last tick.
 pub fn init(found: &[IoApic], has_pics: bool) {
-    for port in PIC_MASKS.into_iter().filter(|_| has_pics) {
-        // SAFETY: ACPI says that the port is an 8259's.
-        unsafe { Port::new(port).write(u8::MAX) };
+    for (port, cascade) in PICS.into_iter().filter(|_| has_pics) {
+        // SAFETY: ACPI says that the ports are an 8259's. The last value masks all its pins.
+        unsafe {
+            Port::new(port).write(PIC_INITIALISE);
+            [PIC_FIRST_VECTOR, cascade, PIC_8086_MODE, u8::MAX]
+                .into_iter()
+                .for_each(|value| Port::new(port + 1).write(value));
+        }
     }
     for &IoApic { registers, first_interrupt } in found {
         let registers = memory::device(Extent { start: registers, len: (WINDOW + size_of::<u32>()) as u64 });

@@ -69,6 +69,8 @@ pub enum Command {
     },
     /// Stop the machine, and end its jobs
     Halt,
+    /// Write an image from which real nodes boot and join the machine
+    Image(Image),
     /// Say what this host offers, and how to get what it lacks
     Doctor,
     /// Measure the nodes, and write a report with plots
@@ -99,6 +101,23 @@ pub struct Boot {
     /// Mark a node down when it has not answered for this long, in seconds or [[H:]M:]S
     #[arg(long, value_name = "TIME", default_value = "20", value_parser = parse_silence)]
     pub silence: Duration,
+}
+
+/// What image to write.
+#[derive(Debug, Args)]
+pub struct Image {
+    /// The image, for a disk or a CD. It holds the machine's key
+    #[arg(value_name = "FILE", required_unless_present = "netboot", conflicts_with = "netboot")]
+    pub file: Option<std::path::PathBuf>,
+    /// Write the files of a network boot into this directory instead
+    #[arg(long, value_name = "DIR")]
+    pub netboot: Option<std::path::PathBuf>,
+    /// The machine to join [default: where cnw boot last listened]
+    #[arg(long, value_name = "ADDRESS[:PORT]", value_parser = parse_address)]
+    pub machine: Option<SocketAddrV4>,
+    /// More words for the kernel's command line, such as "nid=7 mtu=9000"
+    #[arg(long, value_name = "WORDS")]
+    pub append: Option<String>,
 }
 
 impl Command {

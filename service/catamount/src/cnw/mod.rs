@@ -82,6 +82,7 @@ fn run(command: Command, path: &Path) -> Result<(), Failure> {
             Ok(crate::manual::install(&prefix).cannot(format_args!("write under {prefix:?}"))?)
         }
         Command::Bench(arguments) => bench::run(*arguments, path),
+        Command::Image(wish) => write_image(wish),
         Command::Doctor => answer(&doctor::examine(path)),
     }
 }
@@ -104,6 +105,21 @@ fn boot(path: &Path, Boot { nodes, memory, os, listen, silence }: Boot) -> Resul
     )?;
     notice.into_iter().for_each(say);
     Ok(())
+}
+
+fn write_image(arguments::Image { file, netboot, machine, append }: arguments::Image) -> Result<(), Failure> {
+    let registry = Registry::from_environment()?;
+    let machine = if machine.is_some() { machine } else { registry.address()? };
+    let words = machine.map(|machine| format!("machine={machine} ")).unwrap_or_default() + &append.unwrap_or_default();
+    let command_line = qk_abi::boot::CommandLine::parse(&words).map_err(|bad| Failure(bad.to_string()))?;
+    if command_line.machine.is_none() {
+        return Err(Failure(
+            "the nodes need a machine to join; name it with -machine, or first run cnw boot -listen".into(),
+        ));
+    }
+    let target = file.map(image::Target::File).or(netboot.map(image::Target::Netboot)).expect("one is required");
+    let settings = qk_abi::boot::Settings { key: registry.key()?, build: crate::version().for_nodes(), local: None };
+    image::write(&image::Request { target, command_line }, settings).map_err(Failure)
 }
 
 /// Does `action` to each node, or to none if the machine lacks one of them.
