@@ -6,10 +6,12 @@ mod endings;
 mod mistakes;
 
 use crate::support::slurm::Cluster;
-use crate::support::{Yod, c, wait_until};
+use crate::support::{Outcome, Yod, c, wait_until};
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read};
 use std::process::{Child, Stdio};
+use std::thread;
+use std::time::Duration;
 
 /// Five is the fewest of which one, `birch`, is under another in the tree.
 pub const UNEVEN: [(&str, u32); 5] = [("ash", 2), ("birch", 1), ("cedar", 1), ("elm", 1), ("fir", 1)];
@@ -83,7 +85,7 @@ fn jobs_run_across_uneven_hosts(os: &str) {
     each_rank_sees_its_own_hosts_files(&held, os);
     lines_never_mix(&held, os);
     rank_0_takes_no_more_input_than_it_reads(&held, os);
-    a_reader_that_stalls_holds_the_ranks_back(&held, os);
+    a_slow_reader_holds_the_ranks_back(&held, os);
     if os == "linux" {
         options_place_ranks_as_on_one_host(&held);
     }
@@ -135,12 +137,15 @@ fn rank_0_takes_no_more_input_than_it_reads(held: &Held, os: &str) {
     assert!(job.assert_success().stdout_bytes == input);
 }
 
-fn a_reader_that_stalls_holds_the_ranks_back(held: &Held, os: &str) {
+fn a_slow_reader_holds_the_ranks_back(held: &Held, os: &str) {
     let (mut reader, writer) = io::pipe().unwrap();
     let hosts = if os == "qk" { "-sz 2 -SN" } else { "" };
     let running = held.yod(&format!("-os {os} {hosts} cat /dev/zero")).stdout(writer).spawn();
     let mut peaks_after = |mebibytes: u64| {
-        assert_eq!(io::copy(&mut (&mut reader).take(mebibytes << 20), &mut io::sink()).unwrap(), mebibytes << 20);
+        for _ in 0..mebibytes * 16 {
+            reader.read_exact(&mut [0; 64 << 10]).unwrap();
+            thread::sleep(Duration::from_millis(1));
+        }
         let agent = held.cluster.host("ash").processes().into_iter().find(|(_, name)| name == "yod").unwrap().0;
         [running.pid(), agent].map(|pid| {
             let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
@@ -148,8 +153,8 @@ fn a_reader_that_stalls_holds_the_ranks_back(held: &Held, os: &str) {
             line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
         })
     };
-    let (early, late) = (peaks_after(8), peaks_after(if os == "qk" { 8 } else { 100 }));
-    assert!(late.iter().zip(early).all(|(&late, early)| late < early + 32), "from {early:?} MiB to {late:?} MiB");
+    let (early, late) = (peaks_after(if os == "qk" { 4 } else { 16 }), peaks_after(16));
+    assert!(late.iter().zip(early).all(|(&late, early)| late < early + 16), "from {early:?} MiB to {late:?} MiB");
     drop(reader);
     running.finish().assert_failure(141, &["output was closed"]);
 }
@@ -170,12 +175,12 @@ fn options_place_ranks_as_on_one_host(held: &Held) {
 
 #[test]
 fn the_allocations_processors_memory_and_tasks_are_honoured() {
-    if std::thread::available_parallelism().unwrap().get() < 2 {
+    if thread::available_parallelism().unwrap().get() < 2 {
         return eprintln!("skipped: it needs two processors");
     }
     let settings = "TaskPlugin=task/affinity\nSelectTypeParameters=CR_CPU_Memory";
     let Some(cluster) = Cluster::with(&[("ash", 2), ("birch", 2)], settings) else { return };
-    let cores = |job: &crate::support::Outcome| job.assert_success().report()["ranks"][0]["cores"].clone();
+    let cores = |job: &Outcome| job.assert_success().report()["ranks"][0]["cores"].clone();
 
     // Two allocations share a host, and a job in either stays on that one's processor.
     let [one, other] = [(); 2].map(|()| Held::new(&cluster, "--nodelist=ash --ntasks=1 --mem=300M"));

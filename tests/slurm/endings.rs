@@ -106,10 +106,12 @@ fn the_death_of_an_agent_or_of_yod_leaves_nothing() {
 }
 
 #[test]
-fn a_batch_job_has_yods_status() {
+fn a_batch_job_has_yods_status_and_its_ranks_their_own_hosts_variables() {
     let Some(cluster) = Cluster::start(&TWO) else { return };
-    let job = cluster.sbatch("--nodes=2", Yod::new("-os linux -SN").arg(c("rank")).arg("fail")).run();
+    let script = "[ $PMI_RANK = 0 ] || { echo $SLURMD_NODENAME ${SLURM_PROCID-unset}; exit 3; }";
+    let job = cluster.sbatch("--nodes=2", Yod::new("-os linux -SN sh -c").arg(script)).run();
     job.assert_failure(3, &["on host birch"]);
+    assert_eq!(job.stdout, "birch unset\n");
     let shown = ["JobState", "ExitCode", "DerivedExitCode"].map(|field| cluster.job(1, field));
     assert_eq!(shown, ["FAILED", "3:0", "3:0"]);
 }

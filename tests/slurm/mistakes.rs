@@ -2,7 +2,7 @@
 
 use super::{Held, assert_nothing_is_left};
 use crate::support::slurm::Cluster;
-use crate::support::{Yod, c};
+use crate::support::{Machine, Yod, c};
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -23,6 +23,7 @@ fn yod_works_or_says_why_wherever_it_is_started() {
     let held = Held::new(&cluster, "--nodes=2 --ntasks=2");
     within_a_step(&held);
     with_another_yod_on_a_host(&held);
+    beside_a_standing_machine(&held);
     with_several_interfaces(&held);
     no_secret_is_on_show(&held);
     held.yod("-os linux true")
@@ -59,6 +60,12 @@ fn with_another_yod_on_a_host(held: &Held) {
     fs::remove_file(&birch).unwrap();
     symlink(env!("CARGO_BIN_EXE_yod"), birch).unwrap();
     run().assert_success();
+}
+
+fn beside_a_standing_machine(held: &Held) {
+    let machine = Machine::boot("-os linux -nodes 1x3");
+    let ranks = |words| held.admit(machine.yod(words)).run().assert_success().stdout.lines().count();
+    assert_eq!(["-os linux -sz all echo", "-slurm off -sz all echo"].map(ranks), [2, 3]);
 }
 
 /// The hosts get a second network, which the login host can reach but has no address on.

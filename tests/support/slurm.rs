@@ -169,7 +169,7 @@ impl Cluster {
     /// What `scontrol` shows of job `id` as `field`, such as `JobState` or `ExitCode`.
     #[track_caller]
     pub fn job(&self, id: u32, field: &str) -> String {
-        let text = self.slurm(&format!("scontrol show job {id}"));
+        let text = self.slurm(&format!("scontrol --details show job {id}"));
         let value = text.split_whitespace().find_map(|word| word.strip_prefix(field)?.strip_prefix('='));
         value.unwrap_or_else(|| panic!("no {field} in {text}")).to_owned()
     }

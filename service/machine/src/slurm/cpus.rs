@@ -1,6 +1,6 @@
-//! Keeping the steps of one allocation off each other's processors.
+//! Keeping our steps on one host off each other's processors.
 //!
-//! Slurm gives each of our steps all of the allocation's. A step claims those that it uses by binding abstract sockets,
+//! Slurm gives each all of its allocation's, or all of the host's. A step claims those that it uses by binding abstract sockets,
 //! which need no file and are free again however it ends.
 
 use pct_linux::topology::Topology;
@@ -17,11 +17,11 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// Claims `count` of this process's processors that no other step of `job` has, if there are so many.
-    pub fn take(job: u32, count: u32) -> io::Result<Option<Self>> {
+    /// Claims `count` of this process's processors that no other step has, if there are so many.
+    pub fn take(count: u32) -> io::Result<Option<Self>> {
         let mut sockets = Vec::new();
         let claim = |cpu| {
-            let name = SocketAddr::from_abstract_name(format!("catamount/slurm/{job}/cpu/{cpu}"));
+            let name = SocketAddr::from_abstract_name(format!("catamount/slurm/cpu/{cpu}"));
             name.and_then(|name| UnixListener::bind_addr(&name)).map(|socket| sockets.push(socket)).is_ok()
         };
         let cpus = Topology::read()?.choose_among(count as usize, claim);

@@ -25,24 +25,11 @@ use post::Station;
 use relay::{Input, Relay};
 use std::collections::BTreeSet;
 use std::net::SocketAddrV4;
-use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::{env, io, thread};
-use wire::job::Variable;
 use wire::{Nid, control};
-
-/// What Slurm sets differently on each host, and ranks should see as it is on theirs.
-const OF_THE_HOST: [&str; 7] = [
-    "SLURMD_NODENAME",
-    "SLURM_CPUS_ON_NODE",
-    "SLURM_GPUS_ON_NODE",
-    "CUDA_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES",
-    "ZE_AFFINITY_MASK",
-    "GPU_DEVICE_ORDINAL",
-];
 
 /// If this process was started as an agent, serves as one and returns the status to exit with.
 pub fn serve_if_asked() -> Option<ExitCode> {
@@ -209,8 +196,7 @@ fn exit_status(order: &Order) -> u8 {
 /// The message that gives the node what the job's description leaves to each host.
 fn settlement(services: &Services, pmi: &pmi::Host) -> Result<Vec<u8>, Error> {
     let mut environment = services.environment(pmi);
-    let own = |name: &str| Some(Variable::text(name, env::var_os(name)?.into_vec()));
-    environment.suggest(OF_THE_HOST.into_iter().filter_map(own));
+    environment.suggest(cluster::variables::of_this_host());
     let scratch = describe::bytes(&services.scratch.files);
     let settlement = control::Settlement { environment: environment.into_variables(), scratch };
     let message = wire::encode(&control::Message::Settle(settlement.into()));

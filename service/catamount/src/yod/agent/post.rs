@@ -45,9 +45,7 @@ impl Station {
 
         let is_told_crowded = portals::crowded()? == Some(true);
         let claim = match system {
-            System::Linux if !is_told_crowded => {
-                Claim::take(charter.allocation, post.cores).cannot("read its CPU set")?
-            }
+            System::Linux if !is_told_crowded => Claim::take(post.cores).cannot("read its CPU set")?,
             _ => None,
         };
         let crowded = is_told_crowded || post.cores > host::cores() || system == System::Linux && claim.is_none();

@@ -10,6 +10,7 @@ mod input;
 mod muster;
 pub mod placement;
 pub mod protocol;
+pub mod variables;
 
 use super::driver::Inbox;
 use super::error::{Context, Error, status};
@@ -94,10 +95,10 @@ impl Cluster {
         let own = interfaces.and_then(|interfaces| interfaces.address()).unwrap_or_else(|| address::of_launcher(&seen));
         let (socket, launcher) = bind(own).map_err(|error| muster.dismiss(error))?;
         let (Hosts { allocation, posts }, resources) = (&hosts, describe::resources(options));
-        let (allocation, posts, brief, memory) = (*allocation, posts.clone(), brief.clone(), options.memory);
+        let (allocation, posts, brief, memory) =
+            (*allocation, posts.clone(), variables::without_ours(brief, options), options.memory);
         let (map, pmi_job) = (brief.map.clone(), brief.for_pmi(PathBuf::new(), PathBuf::new(), false));
-        let charter =
-            Charter { key, allocation, launcher, posts, brief, resources, memory, directory, outlets, silence };
+        let charter = Charter { key, launcher, posts, brief, resources, memory, directory, outlets, silence };
         muster.order(&Order::Prepare(charter.into()));
         let prepared = muster.hear(|answer| if let Answer::Prepared(it) = answer { Some(it) } else { None })?;
         let addresses: Vec<_> = prepared.iter().map(|prepared| prepared.address).collect();
@@ -254,6 +255,8 @@ impl Partition for Cluster {
     fn stop(&self) {
         self.branch.down(&Message::Drain { consoles: self.wants_consoles });
         self.wait_for(Stage::Stopped, STOP_LIMIT);
+        let mut tally = self.board.lock();
+        tally.has_silence |= !tally.awaited[&Stage::Stopped].is_empty();
     }
 }
 
@@ -306,5 +309,20 @@ fn cancelled(why: &Cancellation, error: Option<&Error>) -> Error {
         Some(error) => Error::new(error.status, format_args!("{what}: {}", error.message)),
         // Ranks or agents were killed, which is no fault of theirs or of their hosts.
         None => Error::new(killed, what),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cancelled_job_keeps_its_ranks_status_and_blames_no_host() {
+        let (rank, host) = (Error::new(143, "rank 0 was killed"), Error::launcher("node 0 failed"));
+        let preempted = Cancellation::Other(Some("preemption".into()));
+        let expected = Error::new(143, "Slurm cancelled the job, for preemption: rank 0 was killed");
+        assert_eq!(cancelled(&preempted, Some(&rank)), expected);
+        assert_eq!(cancelled(&Cancellation::Other(None), Some(&host)), Error::new(137, "Slurm cancelled the job"));
+        assert_eq!(cancelled(&Cancellation::TimeLimit, Some(&rank)).status, status::TIME_LIMIT);
     }
 }

@@ -40,8 +40,6 @@ pub enum Order {
 pub struct Charter {
     /// What authenticates the job's messages.
     pub key: [u8; 16],
-    /// Slurm's number for the allocation.
-    pub allocation: u32,
     /// Where yod is.
     pub launcher: SocketAddrV4,
     /// The hosts, in the order of the map.
