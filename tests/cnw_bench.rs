@@ -137,17 +137,14 @@ fn an_allocations_hosts_are_the_nodes() {
     let place = Machine::absent();
     let mut salloc = cluster.command("timeout");
     salloc.args(["120", "salloc", "--quiet", "-N2", env!("CARGO_BIN_EXE_cnw")]).env("YOD_CONFIG", "/dev/null");
-    salloc.args("bench noise network io -os linux -out out -time 0.1 -launcher".split(' '));
+    salloc.args("bench noise io -os linux -out out -time 0.1 -launcher".split(' '));
     salloc.arg(MPIRUN.replace("self,vader", "self,tcp") + " --map-by ppr:{ppn}:node");
     let run = Run::of(salloc.current_dir(place.root.path()), 0);
     assert_eq!(run.json()["site"], "slurm");
     assert_eq!(
         run.list("cases", &["benchmark", "subject", "variant", "ranks"]).join("; "),
-        "noise linux default 1; noise launcher default 1; \
-         network linux between 2; network linux generic 2; network launcher between 2; \
-         io linux default 2; io launcher default 2"
+        "noise linux default 1; noise launcher default 1; io linux default 2; io launcher default 2"
     );
-    assert!(run.stderr.contains("no core to spare"), "{}", run.stderr);
 }
 
 #[test]

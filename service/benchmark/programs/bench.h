@@ -77,12 +77,14 @@ static inline double greatest(double value) {
 // Has every rank do the same number of steps, at most `most`, in about `seconds`. Returns how many, and what they took.
 static inline long paced(void (*steps)(long first, long end), double seconds, long most, double *spent) {
     long done = 0, batch = 1;
+    *spent = 0;
     barrier();
-    double start = now();
     do {
+        double start = now();
         steps(done, done + batch);
         done += batch;
-        *spent = greatest(now() - start);
+        // The time to agree is left out, since it is MPI's and not that of the steps.
+        *spent += greatest(now() - start);
         double fitting = (seconds - *spent) / *spent * done;
         batch = fitting < 3 * done ? (long)fitting : 3 * done;
         if (batch > most - done) batch = most - done;

@@ -114,10 +114,11 @@ impl Page<'_> {
                 "There were too few rounds to call any of them; raise <code>-time</code>.".into()
             };
             self.put(format!(
-                "<p>{} was compared with <code>{}</code> in {}. {outcome}</p>",
+                "<p>{} was compared with <code>{}</code> in {}{}. {outcome}</p>",
                 results.name(system),
                 escape(results.launcher.as_deref().unwrap_or_default()),
-                marks.after(&count(gains().count() as u32, "way")),
+                count(gains().count() as u32, "way"),
+                marks.words().map(|words| format!(", some or all of them {words}")).unwrap_or_default(),
             ));
         }
         if results.launcher.is_none() {
