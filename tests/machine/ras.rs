@@ -109,6 +109,19 @@ fn pausing_a_whole_machine_for_ten_seconds_marks_nothing_down() {
 }
 
 #[test]
+fn a_yod_that_is_stopped_does_not_silence_the_nodes_whose_frames_it_switches() {
+    let machine = Machine::boot("-nodes 2x1 -mem 128M -silence 3");
+    let mut job = machine.yod("-list 0").arg(c("rank")).arg("catch").spawn();
+    job.wait_for("ready", 1);
+    job.signal(Signal::STOP);
+    thread::sleep(Duration::from_secs(4));
+    job.signal(Signal::CONT);
+    job.signal(Signal::USR1);
+    job.wait_for("got 10", 1);
+    assert_eq!((machine.states(), downs(&machine)), ("busy free".into(), vec![]));
+}
+
+#[test]
 fn watching_interrupts_a_rank_once_a_second_unless_a_core_is_spare() {
     const SECONDS: u64 = 4;
     let machine = Machine::boot("-nodes 1x1,1x2 -mem 128M");

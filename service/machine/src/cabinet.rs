@@ -100,7 +100,8 @@ impl Cabinet {
     /// Starts `node`, without waiting: it says when it is ready, in a control message. `listener` hears of its end.
     pub fn start(&self, node: Node, standing: bool, listener: Listener) -> Result<Started, Error> {
         let (&Self { key, crowded, in_step, .. }, Node { nid, cores, memory }) = (self, node);
-        let socket = self.network.attach(nid)?;
+        let is_lendable = standing && matches!(self.system, System::Qk(_));
+        let socket = if is_lendable { self.network.attach_to_lend(nid) } else { self.network.attach(nid) }?;
         let (launch, handover) = match &self.system {
             System::Qk(qemu) => (qemu.launch(node, key, crowded, socket)?, None),
             System::Linux => {

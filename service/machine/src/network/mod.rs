@@ -17,9 +17,10 @@ pub use link::faults::{LinkFaults, ParseFaultsError};
 pub use uplink::{OnNotice, Place, Role};
 
 use endpoint::Endpoint;
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
-use std::os::{fd::OwnedFd, unix::net::UnixStream};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use switch::Switch;
@@ -115,10 +116,30 @@ impl Network {
     /// Adds a port for `nid` and returns the node's end, a socket in the framing of QEMU's `-netdev stream`.
     /// The node can be attached again once closing that socket has given [`Event::Lost`].
     pub fn attach(&self, nid: Nid) -> io::Result<OwnedFd> {
-        let (ours, theirs) = UnixStream::pair()?;
+        self.attach_as(nid, SocketType::STREAM)
+    }
+
+    /// As [`attach`](Self::attach), for a QEMU whose port is to be [lent](Self::lend).
+    pub fn attach_to_lend(&self, nid: Nid) -> io::Result<OwnedFd> {
+        self.attach_as(nid, SocketType::SEQPACKET)
+    }
+
+    fn attach_as(&self, nid: Nid, kind: SocketType) -> io::Result<OwnedFd> {
+        let (ours, theirs) = socketpair(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)?;
         socket::enlarge(&theirs)?;
-        self.switch().plug(nid, ours.into())?;
-        Ok(theirs.into())
+        self.switch().plug(nid, ours)?;
+        Ok(theirs)
+    }
+
+    /// Gives the sockets of `nids` for [`Port::borrow`], which spares their frames the way through this process; or
+    /// none, if that cannot be done for all.
+    pub fn lend(&self, nids: &[Nid]) -> Option<Vec<OwnedFd>> {
+        self.switch().lend(nids)
+    }
+
+    /// Reads the ports of `nids` again. Until their borrower has let go, frames may take either way.
+    pub fn recall(&self, nids: &[Nid]) {
+        self.switch().set_lent(nids, false);
     }
 
     /// A handle that sends as its endpoint.
@@ -149,6 +170,11 @@ impl Port {
         Running::start(Endpoint::new(nid, key, link::Config::PEERS, switch)?, on_event).map(Port)
     }
 
+    /// Switches the frames of node `nid`, whose `socket` came from [`Network::lend`].
+    pub fn borrow(&self, nid: Nid, socket: OwnedFd) -> io::Result<()> {
+        self.0.endpoint.switch.borrow(nid, socket)
+    }
+
     /// A handle that sends as this node.
     pub fn sender(&self) -> Sender {
         Sender(self.0.endpoint.clone())
@@ -167,6 +193,11 @@ impl Sender {
     /// If `bytes` is longer than [`wire::MAX_MESSAGE`].
     pub fn send(&self, to: Nid, channel: Channel, bytes: Vec<u8>) {
         self.0.send(to, channel, bytes);
+    }
+
+    /// Undoes every [`Port::borrow`].
+    pub fn give_back(&self) {
+        self.0.switch.give_back();
     }
 
     /// As [`link::Link::probe`].

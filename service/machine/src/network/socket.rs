@@ -1,8 +1,11 @@
 //! Frames on a stream socket, as QEMU's `-netdev stream` has them. A *record* is a frame after its length, which
 //! takes four bytes, the highest first.
+//!
+//! QEMU writes each record in one call, so the socket may also be one of packets, each of which is whole records.
+//! Several processes can then use the same end, and any of them may die without breaking the framing.
 
 use rustix::io::Errno;
-use rustix::net::{self, RecvFlags, SendFlags};
+use rustix::net::{self, RecvFlags, SendFlags, SocketType};
 use std::collections::VecDeque;
 use std::io;
 use std::ops::RangeInclusive;
@@ -12,6 +15,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 pub const PREFIX: usize = size_of::<u32>();
 /// QEMU stops receiving for good after a frame of any other length.
 const FRAME_LENGTHS: RangeInclusive<usize> = 14..=69_632;
+/// What QEMU reads at a time. It would lose the rest of a longer packet.
+const MAX_PACKET: usize = 69_632;
 const READ_BUFFER: usize = 256 << 10;
 /// A link's whole window, so that a stream seldom finds the socket full.
 const SOCKET_BUFFER: usize = 1 << 20;
@@ -78,27 +83,56 @@ impl Reader {
 }
 
 /// What a socket would not take yet.
-#[derive(Default)]
-pub struct Backlog(VecDeque<u8>);
+pub struct Backlog {
+    bytes: VecDeque<u8>,
+    pub is_of_packets: bool,
+}
 
 impl Backlog {
+    pub fn new(socket: impl AsFd) -> io::Result<Backlog> {
+        Ok(Backlog {
+            bytes: VecDeque::new(),
+            is_of_packets: net::sockopt::socket_type(socket)? == SocketType::SEQPACKET,
+        })
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.bytes.is_empty()
     }
 
     /// Writes whole `records`, keeps them for later, or drops them all.
     pub fn write(&mut self, socket: BorrowedFd<'_>, records: &[u8]) {
-        if self.0.is_empty() {
-            self.0.extend(&records[send(socket, records)..]);
-        } else if self.0.len() + records.len() <= MAX_BACKLOG {
-            self.0.extend(records);
+        if self.bytes.is_empty() {
+            let count = if self.is_of_packets { send_packets(socket, records) } else { send(socket, records) };
+            self.bytes.extend(&records[count..]);
+        } else if self.bytes.len() + records.len() <= MAX_BACKLOG {
+            self.bytes.extend(records);
         }
     }
 
     /// Writes some more, now that the socket has room.
     pub fn flush(&mut self, socket: BorrowedFd<'_>) {
-        let count = send(socket, self.0.as_slices().0);
-        self.0.drain(..count);
+        let count = match self.is_of_packets {
+            true => send_packets(socket, self.bytes.make_contiguous()),
+            false => send(socket, self.bytes.as_slices().0),
+        };
+        self.bytes.drain(..count);
+    }
+}
+
+/// As [`send`], in packets of whole records.
+fn send_packets(socket: BorrowedFd<'_>, bytes: &[u8]) -> usize {
+    let mut done = 0;
+    loop {
+        let ends = records(&bytes[done..]).scan(0, |end, record| {
+            *end += record.len();
+            Some(*end)
+        });
+        let fitting = ends.enumerate().take_while(|&(index, end)| index == 0 || end <= MAX_PACKET);
+        match fitting.last().map_or(0, |(_, len)| send(socket, &bytes[done..][..len])) {
+            0 => return done,
+            count => done += count,
+        }
     }
 }
 

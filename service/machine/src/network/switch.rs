@@ -38,6 +38,10 @@ struct Port {
     socket: OwnedFd,
     reader: Mutex<Reader>,
     backlog: Mutex<Backlog>,
+    /// Whether another switch reads the socket for now. It changes under the lock on the backlog.
+    is_lent: AtomicBool,
+    /// Whether the socket is another switch's.
+    is_borrowed: bool,
 }
 
 pub struct Switch {
@@ -60,13 +64,47 @@ impl Switch {
 
     /// Makes `socket` the port of `nid`.
     pub fn plug(&self, nid: Nid, socket: OwnedFd) -> io::Result<()> {
+        self.add(nid, socket, false)
+    }
+
+    /// Leaves the reading of the ports of `nids` to whoever gets these copies of their sockets, if all can be shared.
+    pub fn lend(&self, nids: &[Nid]) -> Option<Vec<OwnedFd>> {
+        let can_be_shared = |port: &Arc<Port>| self.saboteur.is_none() && port.backlog.lock().unwrap().is_of_packets;
+        let copy = |&nid| self.port(nid).filter(can_be_shared)?.socket.try_clone().ok();
+        nids.iter().map(copy).collect::<Option<_>>().inspect(|_| self.set_lent(nids, true))
+    }
+
+    /// Says who reads the ports of `nids`.
+    pub fn set_lent(&self, nids: &[Nid], is_lent: bool) {
+        for port in nids.iter().filter_map(|&nid| self.port(nid)) {
+            let backlog = port.backlog.lock().unwrap();
+            port.is_lent.store(is_lent, SeqCst);
+            self.watch(&port, &backlog);
+        }
+    }
+
+    /// Makes `socket`, which another switch has lent, the port of `nid`.
+    pub fn borrow(&self, nid: Nid, socket: OwnedFd) -> io::Result<()> {
+        self.add(nid, socket, true)
+    }
+
+    /// Lets go of the borrowed ports.
+    pub fn give_back(&self) {
+        for (_, port) in self.ports.write().unwrap().extract_if(.., |_, port| port.is_borrowed) {
+            _ = epoll::delete(&self.epoll, &port.socket);
+        }
+    }
+
+    fn add(&self, nid: Nid, socket: OwnedFd, is_borrowed: bool) -> io::Result<()> {
         let mut ports = self.ports.write().unwrap();
         if ports.contains_key(&nid) {
             return Err(io::Error::new(io::ErrorKind::AlreadyExists, format!("node {nid} is already on the network")));
         }
         socket::enlarge(&socket)?;
+        let (reader, backlog) = (Mutex::new(Reader::new()), Mutex::new(Backlog::new(&socket)?));
         epoll::add(&self.epoll, &socket, EventData::new_u64(nid.0.into()), EventFlags::IN)?;
-        ports.insert(nid, Arc::new(Port { nid, socket, reader: Mutex::new(Reader::new()), backlog: Mutex::default() }));
+        ports
+            .insert(nid, Arc::new(Port { nid, socket, reader, backlog, is_lent: AtomicBool::new(false), is_borrowed }));
         Ok(())
     }
 
@@ -143,7 +181,10 @@ impl Switch {
             // Closing would not do that while a child, between fork and exec, has a copy of the descriptor.
             _ = epoll::delete(&self.epoll, &port.socket);
             self.ports.write().unwrap().remove(&port.nid);
-            local.unplugged(port.nid);
+            // It is for the lender to say what has become of the node.
+            if !port.is_borrowed {
+                local.unplugged(port.nid);
+            }
         }
     }
 
@@ -201,10 +242,16 @@ impl Switch {
         let was_empty = backlog.is_empty();
         action(&mut backlog);
         if backlog.is_empty() != was_empty {
-            let interest = if was_empty { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
-            // It fails only for a port that has just closed.
-            _ = epoll::modify(&self.epoll, &port.socket, EventData::new_u64(port.nid.0.into()), interest);
+            self.watch(port, &backlog);
         }
+    }
+
+    fn watch(&self, port: &Port, backlog: &Backlog) {
+        let mut interest = EventFlags::empty();
+        interest.set(EventFlags::IN, !port.is_lent.load(SeqCst));
+        interest.set(EventFlags::OUT, !backlog.is_empty());
+        // It fails only for a port that has just closed.
+        _ = epoll::modify(&self.epoll, &port.socket, EventData::new_u64(port.nid.0.into()), interest);
     }
 }
 

@@ -4,6 +4,7 @@ use super::socket::{MAX_BACKLOG, PREFIX, add_record};
 use super::*;
 use link::frame::{self, Address};
 use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
@@ -208,4 +209,31 @@ fn an_address_is_learned_only_from_an_authentic_datagram_and_only_once() {
         while first.recv_from(&mut hello).unwrap().1 != near {}
     }
     assert_eq!(network.address_of(Nid(7)), Some(first_address));
+}
+
+#[test]
+fn a_lent_port_needs_no_lender_and_works_again_once_it_is_recalled() {
+    let (network, at_service) = network("");
+    let (on_event, at_lent) = Events::new();
+    let lent = Port::start(Nid(0), KEY, network.attach_to_lend(Nid(0)).unwrap(), on_event).unwrap();
+    let (borrower, at_borrower) = node(&network, 1);
+    assert!(network.lend(&[Nid(0), Nid(1)]).is_none());
+    let lend = || borrower.borrow(Nid(0), network.lend(&[Nid(0)]).unwrap().pop().unwrap()).unwrap();
+    let check = |from: Nid, sender: Sender, to: Nid, events: &Events| {
+        let bytes = vec![7; wire::MAX_MESSAGE];
+        sender.send(to, Channel::Io, bytes.clone());
+        assert!(events.next() == Event::Message { from, channel: Channel::Io, bytes });
+    };
+
+    lend();
+    check(Nid(0), lent.sender(), Nid::SERVICE, &at_service);
+    borrower.sender().give_back();
+    network.recall(&[Nid(0)]);
+    check(Nid(0), lent.sender(), Nid(1), &at_borrower);
+
+    lend();
+    drop(network);
+    assert_eq!(at_borrower.next(), Event::Lost(Nid::SERVICE));
+    check(Nid(1), borrower.sender(), Nid(0), &at_lent);
+    check(Nid(0), lent.sender(), Nid(1), &at_borrower);
 }

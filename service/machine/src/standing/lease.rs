@@ -76,7 +76,11 @@ impl Allocation {
                 on_traffic(Event::Network(event));
             }
         })?;
-        let handovers = nids.iter().copied().zip(descriptors.map(Handover::from)).collect();
+        let (mut sockets, network) = (nids.iter().copied().zip(descriptors), port.sender());
+        if grant.lends {
+            sockets.try_for_each(|(nid, socket)| port.borrow(nid, socket))?;
+        }
+        let handovers = sockets.map(|(nid, socket)| (nid, Handover::from(socket))).collect();
 
         client.socket.set_read_timeout(None)?;
         let (answer, answers) = mpsc::channel();
@@ -84,6 +88,7 @@ impl Allocation {
             loop {
                 match client.reply() {
                     Ok(Reply::Evicted(eviction)) => listener(Event::Evicted(eviction)),
+                    Ok(Reply::Recalled) => network.give_back(),
                     Ok(reply) => _ = answer.send(reply),
                     Err(_) => return listener(Event::Evicted(Eviction::Vanished)),
                 }
@@ -169,6 +174,7 @@ impl Partition for Lease {
     }
 
     fn stop(&self) {
+        self.sender().give_back();
         self.ask(&Request::Release);
     }
 }

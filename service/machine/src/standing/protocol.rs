@@ -33,12 +33,15 @@ pub(super) enum Reply {
     Refused(String),
     Status(Status),
     Console(Vec<String>),
-    /// It comes with the job's port, and then a handover socket for each Linux node, in the order of the claim.
+    /// It comes with the job's port, and then a socket for each node that is lent or is a Linux node, in the order of the
+    /// claim.
     Granted(Grant),
     /// One of the nodes is no longer free.
     Taken,
     /// Sent unasked, at most once to a job.
     Evicted(Eviction),
+    /// Sent unasked: the daemon reads the sockets that it had lent.
+    Recalled,
 }
 
 /// What a job's yod needs to join the machine's network.
@@ -50,6 +53,8 @@ pub(super) struct Grant {
     pub crowded: bool,
     /// Whether any of the nodes is a real one.
     pub remote: bool,
+    /// Whether yod is to switch the nodes' frames itself.
+    pub lends: bool,
 }
 
 /// Why a machine took its nodes back from a job.

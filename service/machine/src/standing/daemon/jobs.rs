@@ -16,6 +16,9 @@ use wire::{JobId, Nid};
 /// This many jobs pass before a yod's id on the network is used again.
 const LAUNCHER_IDS: u32 = 1 << 30;
 
+/// The most nodes whose sockets a yod is lent, before it has raised its limit on descriptors.
+const MAX_LENT: usize = 64;
+
 /// A job that has nodes.
 pub(super) struct Job {
     yod: Peer,
@@ -23,6 +26,8 @@ pub(super) struct Job {
     started: Instant,
     /// A copy of yod's end of its port, by which the port can be closed even if yod has been stopped.
     port: OwnedFd,
+    /// Whether yod reads its nodes' sockets.
+    has_loan: bool,
 }
 
 impl Daemon<'_> {
@@ -45,8 +50,9 @@ impl Daemon<'_> {
             Ok((port, handovers)) => {
                 let local = claim.nids.iter().filter(|nid| self.slots.contains_key(nid)).count();
                 let (crowded, remote) = (self.cabinet.crowded && local > 0, local < claim.nids.len());
-                let grant = Grant { job, launcher, key: self.cabinet.key, crowded, remote };
-                let sockets = iter::once(&port).chain(&handovers).map(AsFd::as_fd);
+                let loan = (claim.nids.len() <= MAX_LENT).then(|| self.cabinet.network.lend(&claim.nids)).flatten();
+                let grant = Grant { job, launcher, key: self.cabinet.key, crowded, remote, lends: loan.is_some() };
+                let sockets = iter::once(&port).chain(loan.as_ref().unwrap_or(&handovers)).map(AsFd::as_fd);
                 yod.send_with(&Reply::Granted(grant), &Vec::from_iter(sockets));
                 for subtree in wire::tree::split(0..claim.nids.len() as u32) {
                     for index in subtree.clone() {
@@ -54,13 +60,22 @@ impl Daemon<'_> {
                         self.tell(claim.nids[index as usize], &Message::Assign { job, launcher });
                     }
                 }
-                self.jobs.insert(job, Job { yod, claim, started: Instant::now(), port });
+                self.jobs.insert(job, Job { yod, claim, started: Instant::now(), port, has_loan: loan.is_some() });
             }
             Err(error) => {
                 yod.send(&Reply::Refused(format!("the standing machine cannot connect the job to its nodes: {error}")));
                 self.release(job);
             }
         }
+    }
+
+    /// Takes back the sockets that `job`'s yod was lent, and says whether there were any.
+    pub(super) fn recall(&mut self, job: JobId) -> bool {
+        let Some(job) = self.jobs.get_mut(&job).filter(|job| job.has_loan) else { return false };
+        job.has_loan = false;
+        job.yod.send(&Reply::Recalled);
+        self.cabinet.network.recall(&job.claim.nids);
+        true
     }
 
     /// Holds the nodes of `job` still, or lets them go on.
@@ -74,6 +89,7 @@ impl Daemon<'_> {
         if self.roster.job(job) == Some(JobState::Paused) {
             self.pause(job, false);
         }
+        self.recall(job);
         // Nothing more of this yod's may reach the nodes, which will soon be another's.
         self.jobs.get(&job).map(|job| shutdown(&job.port, Shutdown::Both));
         self.roster.end(job).into_iter().for_each(|nid| self.tell(nid, &Message::Release(job)));

@@ -175,7 +175,12 @@ impl<'a> Daemon<'a> {
     fn next_round(&mut self) {
         let network = self.cabinet.network.sender();
         let probed = self.roster.watched().filter(|nid| self.probed.binary_search(nid).is_ok());
-        let answers: Vec<_> = probed.map(|nid| (nid, network.has_answered(nid))).chain(self.real.answers()).collect();
+        let mut answers: Vec<_> =
+            probed.map(|nid| (nid, network.has_answered(nid))).chain(self.real.answers()).collect();
+        // A node that seems silent may have a yod that has been stopped, and passes nothing on.
+        for (nid, has_answered) in answers.iter_mut().filter(|(_, has_answered)| !has_answered) {
+            *has_answered = self.roster.state(*nid).and_then(State::job).is_some_and(|job| self.recall(job));
+        }
         let silent = format!("it was silent for {} seconds", self.silence.as_secs_f64());
         let silent = self.watch.end_round(&answers).into_iter().map(|nid| (nid, silent.clone()));
         for (nid, cause) in silent.chain(self.roster.end_round()) {
