@@ -53,6 +53,11 @@ impl Branches {
         self.0.retain(|branch| branch.nid != nid);
     }
 
+    /// Whether `nid` is one of them.
+    pub fn contains(&self, nid: Nid) -> bool {
+        self.0.iter().any(|branch| branch.nid == nid)
+    }
+
     /// Queues a letter for the node with index `to`, unless the way there has gone.
     pub fn post(&mut self, to: u32, letter: &[u8]) {
         // At iod, a node whose parent has died lies in two subtrees.

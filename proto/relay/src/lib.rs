@@ -24,6 +24,7 @@ mod node;
 mod source;
 mod wants;
 
+pub use lane::letters;
 pub use memo::LIFETIME;
 pub use message::{Answer, Message, Ticket};
 pub use node::Relay;

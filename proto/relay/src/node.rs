@@ -39,24 +39,35 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// The relay of node `nid`, if it has a parent or a child among the nodes. Else it might as well talk to `iod`.
+    /// The relay of node `nid`, if it has a parent or a child among the nodes.
     pub fn new(map: &RankMap, nid: Nid, iod: Nid) -> Option<Self> {
         let index = map.node(nid)?.index;
         let parent = map.parent(index).map_or(iod, |parent| parent.nid);
         let children: Vec<_> = map.children(index).map(|child| (child.nid, map.subtree(child.index))).collect();
-        (parent != iod || !children.is_empty()).then(|| Self {
+        let is_heard = parent == iod;
+        (!is_heard || !children.is_empty()).then(|| Self { parent, is_heard, children, ..Self::alone(index, iod) })
+    }
+
+    /// A relay for node `index` that deals with `iod` alone. It still merges the requests of the node's own ranks.
+    pub fn alone(index: u32, iod: Nid) -> Self {
+        Self {
             index,
             iod,
-            parent,
-            is_heard: parent == iod,
-            children,
+            parent: iod,
+            is_heard: true,
+            children: Vec::new(),
             branches: Branches::default(),
             blocks: Wants::new(),
             questions: Wants::new(),
             memo: Memo::default(),
             lane: Lane::default(),
             rounds: (0, 0),
-        })
+        }
+    }
+
+    /// Whether its parent is iod. Its own letters then gain nothing by being posted.
+    pub fn is_at_top(&self) -> bool {
+        self.parent == self.iod
     }
 
     /// Greets the neighbours. It comes first, once the node can take their messages.

@@ -57,6 +57,11 @@ impl Source {
         vec![]
     }
 
+    /// Whether `nid` has come here with no relay between.
+    pub fn is_at_top(&self, nid: Nid) -> bool {
+        self.branches.contains(nid)
+    }
+
     /// Queues a letter for node `to`. [`Source::flush`] must follow.
     pub fn post(&mut self, to: Nid, letter: &[u8]) {
         self.map.node(to).inspect(|node| self.branches.post(node.index, letter));

@@ -99,7 +99,7 @@ impl Service {
     pub fn tell(&self, node: Nid, notice: &Notice) {
         let message = wire::encode(notice);
         match notice {
-            Notice::Stream { handle, .. } if handle.as_inherited().is_some() => self.tree.post(self, node, &message),
+            Notice::Stream { handle, .. } if handle.as_inherited().is_some() => self.tree.post(self, node, message),
             _ => self.send(node, message),
         }
     }

@@ -4,7 +4,7 @@
 //! Whatever may wait for a disk goes to a bounded pool of workers. A request that waits for another process, for a
 //! lock or a FIFO's other end, holds no thread: it is tried again until it succeeds or is cancelled.
 //!
-//! In a job of more than a few nodes, programs, look-ups and the standard streams go over a tree, of which iod is the root.
+//! Programs, look-ups and the standard streams go over a tree of the nodes, of which iod is the root.
 
 mod attributes;
 mod bequests;

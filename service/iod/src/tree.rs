@@ -74,9 +74,12 @@ impl Tree {
     }
 
     /// Sends `notice` down the tree to `node`.
-    pub fn post(&self, service: &Service, node: Nid, notice: &[u8]) {
+    pub fn post(&self, service: &Service, node: Nid, notice: Vec<u8>) {
         let mut state = lock(&self.state);
-        state.source.post(node, notice);
+        if state.source.is_at_top(node) {
+            return service.send(node, notice);
+        }
+        state.source.post(node, &notice);
         if !state.is_serving {
             state.source.flush(sender(service));
         }

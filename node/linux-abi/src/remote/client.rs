@@ -77,7 +77,7 @@ pub struct Client {
     /// Set when the job is over, and iod with it.
     pub ended: AtomicBool,
     pub iod: Nid,
-    /// `None` if the node has neither a parent nor a child.
+    /// `None` if the node has nothing to share: one rank, and neither a parent nor a child.
     pub tree: Option<Tree>,
     in_flight: Arc<Budget>,
     next_tag: AtomicU64,
@@ -147,8 +147,9 @@ impl Client {
 
     /// Sends `message`, which holds `call`, by the way that this takes.
     fn send(self: &Arc<Self>, call: &Call, message: Vec<u8>) {
-        if !self.tree.as_ref().is_some_and(|tree| tree.gathers(self, call, &message)) {
-            self.platform.send(self.iod, message);
+        match &self.tree {
+            Some(tree) => tree.send(self, call, message),
+            None => self.platform.send(self.iod, message),
         }
     }
 

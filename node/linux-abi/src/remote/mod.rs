@@ -31,6 +31,7 @@ use core::any::Any;
 use core::sync::atomic::Ordering::Relaxed;
 use file::HostFile;
 use names::{Found, Names};
+use relay::Relay;
 use tree::Tree;
 use wire::io::{Call, INHERITED, Location, PathOp, data};
 use wire::{Nid, NodeRanks};
@@ -39,7 +40,7 @@ use wire::{Nid, NodeRanks};
 pub struct Remote {
     client: Arc<Client>,
     names: Names,
-    /// The paths of the program and of the directory that the ranks start with, which all nodes open.
+    /// The paths of the program and of the directory that the ranks start with, which all of them open.
     program: Vec<u8>,
     directory: Vec<u8>,
 }
@@ -53,7 +54,8 @@ impl Drop for Remote {
 impl Remote {
     /// The way for `node`, with its caches in `pool`.
     pub fn new(platform: Arc<dyn Platform>, job: &wire::job::Job, node: NodeRanks, pool: Arc<Allocator>) -> Self {
-        let tree = relay::Relay::new(&job.map, node.nid, job.iod).filter(|_| !job.own_iod).map(Tree::new);
+        let relay = Relay::new(&job.map, node.nid, job.iod).filter(|_| !job.own_iod);
+        let tree = relay.or_else(|| (node.count > 1).then(|| Relay::alone(node.index, job.iod))).map(Tree::new);
         let program = job.programs.get(node.program as usize).map_or(Vec::new(), |program| program.path.to_vec());
         let (client, directory) = (Client::new(platform, job.iod, tree, pool), path::tidy(&job.directory));
         Self { client, names: Names::default(), program, directory }
@@ -103,7 +105,7 @@ impl Remote {
         Ok(())
     }
 
-    /// Whether the answer to `op` on `at` may be kept: it is about software, or is a step of every node's load in a tree.
+    /// Whether the answer to `op` on `at` may be kept: it is about software, or is a step of every rank's load.
     fn is_kept(&self, at: At, op: &PathOp) -> bool {
         let is_of_load = || match *op {
             PathOp::Open { flags, .. } if OpenFlags::from_bits_retain(flags).contains(OpenFlags::PATH) => {

@@ -92,21 +92,24 @@ impl Tree {
         });
     }
 
-    /// Takes `message`, which holds `call`, if that is about an inherited stream.
-    pub fn gathers(&self, client: &Arc<Client>, call: &Call, message: &[u8]) -> bool {
-        let is_news = match *call {
+    /// Sends `message`, which holds `call`: up the tree if that is about an inherited stream, and else straight to iod.
+    pub fn send(&self, client: &Arc<Client>, call: &Call, message: Vec<u8>) {
+        let is_gathered = match *call {
             Call::Stream(handle, _) if handle.as_inherited().is_some() => {
                 self.used.lock().insert(handle);
                 true
             }
-            // What was never used is closed with its rank.
-            Call::Close(handle) if handle.as_inherited().is_some() => self.used.lock().remove(&handle),
-            _ => return false,
+            Call::Close(handle) if handle.as_inherited().is_some() => match self.used.lock().remove(&handle) {
+                true => true,
+                // What was never used is closed with its rank.
+                false => return,
+            },
+            _ => false,
         };
-        if is_news {
-            self.turn(client, |relay, turn| relay.post(message, turn));
+        match is_gathered && !self.relay.lock().is_at_top() {
+            true => self.turn(client, |relay, turn| relay.post(&message, turn)),
+            false => client.platform.send(client.iod, message),
         }
-        true
     }
 
     /// Takes a neighbour's message, and the data after it.

@@ -13,7 +13,7 @@ use std::{fs, io};
 use wire::io::*;
 use wire::{Nid, Rank, RankMap, Run};
 
-/// Node 0, which has a child, and ranks 0 and 1.
+/// Node 0, whose child is node 1.
 struct Top {
     relay: Relay,
     host: Host,
@@ -79,15 +79,20 @@ impl Top {
         self.open(Call::LookUp(data(path.as_os_str().as_bytes()), op))
     }
 
-    /// Writes to rank 1's standard output.
+    /// Passes on a write to the standard output of rank 2, on node 1.
     fn write(&mut self, bytes: &[u8]) -> Result<u64, ErrorNumber> {
-        let call =
-            Call::Stream(Handle::inherited(Rank(1), 1), StreamOp::Send { flags: 0, to: None, data: data(bytes) });
-        self.relay.post(&wire::encode(&Request { rank: Rank(1), tag: Some(Tag(0)), call }), &mut self.host);
+        let (handle, op) = (Handle::inherited(Rank(2), 1), StreamOp::Send { flags: 0, to: None, data: data(bytes) });
+        let letter = wire::encode(&Request { rank: Rank(2), tag: Some(Tag(0)), call: Call::Stream(handle, op) });
+        let batch = [&1u32.to_le_bytes()[..], &(letter.len() as u32).to_le_bytes(), &letter].concat();
+        self.host.server.deliver(Nid(0), Message::Letters(batch.into()).encode(0));
         loop {
-            let Event::Letter(letter) = self.next() else { panic!("no letter") };
-            if let Notice::Stream { reply: Some(reply), .. } = wire::decode(&letter).unwrap() {
-                return reply.outcome.map(|answer| if let Answer::Number(count) = answer { count } else { 0 });
+            let bytes = self.incoming.recv_timeout(LIMIT).unwrap();
+            let (Message::Letters(batch), _) = Message::decode(&bytes).unwrap() else { continue };
+            self.host.server.deliver(Nid(0), Message::Taken.encode(0));
+            for (_, letter) in relay::letters(&batch) {
+                if let Notice::Stream { reply: Some(reply), .. } = wire::decode(letter).unwrap() {
+                    return reply.outcome.map(|answer| if let Answer::Number(count) = answer { count } else { 0 });
+                }
             }
         }
     }
@@ -97,7 +102,7 @@ impl Top {
 fn a_write_over_the_tree_is_done_when_it_is_answered_and_has_its_own_error() {
     let mut top = Top::new();
     let (mut reader, writer) = io::pipe().unwrap();
-    top.host.server.inherit(Rank(1), 1, writer.into());
+    top.host.server.inherit(Rank(2), 1, writer.into());
     assert!(matches!(top.open(Call::Inherit(1)).unwrap().kind, Kind::Stream(Transport::Pipe, _)));
     assert_eq!(top.open(Call::Inherit(2)), None);
 
