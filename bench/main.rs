@@ -11,6 +11,7 @@ mod launchers;
 mod loopback;
 mod matching;
 mod measure;
+mod scale;
 mod science;
 mod shmem;
 mod standing;
@@ -18,7 +19,7 @@ mod transfers;
 
 use std::process::ExitCode;
 
-const BENCHMARKS: [(&str, fn()); 15] = [
+const BENCHMARKS: [(&str, fn()); 16] = [
     ("kernel", kernel::run),
     ("transfers", transfers::run),
     ("matching", matching::run),
@@ -28,6 +29,7 @@ const BENCHMARKS: [(&str, fn()); 15] = [
     ("qk-hpcc", science::hpcc),
     ("launch", applications::launch),
     ("standing", standing::run),
+    ("scale", scale::run),
     ("collectives", collectives::run),
     ("loopback", loopback::run),
     ("shmem", shmem::run),

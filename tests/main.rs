@@ -37,4 +37,5 @@ mod smartmap;
 mod spread;
 mod streams;
 mod surroundings;
+mod tree;
 mod uplink;

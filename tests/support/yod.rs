@@ -32,6 +32,13 @@ pub struct Yod {
 impl Yod {
     /// yod with these space-separated words. The program may be among them, or follow through [`Yod::arg`].
     pub fn new(words: &str) -> Self {
+        let yod = Self::without_report("");
+        let report = yod.root.path().join(REPORT);
+        yod.arg("-report").arg(report).args(words.split_whitespace())
+    }
+
+    /// As [`Yod::new`], but the [`Outcome`] has no report, so the nodes gather their ranks' endings.
+    pub fn without_report(words: &str) -> Self {
         for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
             // SAFETY: it installs no handler. Under `nohup`, or in a script's background, yod would inherit these ignored.
             unsafe { libc::signal(signal, libc::SIG_DFL) };
@@ -39,13 +46,14 @@ impl Yod {
         let root = tempfile::Builder::new().prefix("yod-test-").tempdir().unwrap();
         fs::create_dir(root.path().join(WORK)).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_yod"));
-        command.arg("-report").arg(root.path().join(REPORT)).args(words.split_whitespace());
+        command.args(words.split_whitespace());
         command.current_dir(root.path().join(WORK)).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Cargo's search path would make every dynamic program look through a dozen directories for each library.
         for name in [
             "LD_LIBRARY_PATH",
             "SLURM_JOB_ID",
             "YOD_OS",
+            "YOD_SILENCE",
             "YOD_SLURM",
             "YOD_TIME_LIMIT",
             "YOD_SMARTMAP",

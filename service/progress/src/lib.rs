@@ -26,7 +26,7 @@ use wire::control::Muster;
 use wire::ending::Stretch;
 use wire::job::Job;
 use wire::remains::LOCATE;
-use wire::{Nid, Rank};
+use wire::{Nid, Rank, tree};
 
 /// How long nodes may take to boot. They need a second at most, unless the host is badly overloaded.
 pub const BOOT_LIMIT: Duration = Duration::from_secs(60);
@@ -67,7 +67,8 @@ enum Phase {
 /// One job's progress. Times are measured from any fixed origin.
 #[derive(Debug)]
 pub struct Progress {
-    readiness: Readiness,
+    /// Whether some nodes are asked over the tree whether they are ready.
+    is_mustered: bool,
     branches: Branches,
     time_limit: Option<Duration>,
     /// When the job's time of day was read. Nodes set their clocks by it, so it is moved on by the time of the boot.
@@ -94,13 +95,16 @@ impl Progress {
             Readiness::Announced => job.map.runs().iter().map(|run| run.first.0..run.first.0 + run.nodes).collect(),
             Readiness::Mustered => job.map.tops().map(|top| top.nid.0..top.nid.0 + 1).collect(),
         };
+        // A child of yod's that is dead must not keep the others from being found.
+        let is_mustered = readiness == Readiness::Mustered && job.map.node_count() > tree::FAN_OUT;
+        let patience = job.oversight.watch.filter(|_| is_mustered).map_or(BOOT_LIMIT, pct::round);
         Self {
-            readiness,
+            is_mustered,
             branches: Branches::new(Muster::of(&job), 0..job.map.node_count()),
             time_limit,
             created: now,
             phase: Phase::Booting(Box::new(job), nodes),
-            deadline: Some(now + BOOT_LIMIT),
+            deadline: Some(now + patience),
             round_at: None,
             hushing: None,
             explained_by: now,
@@ -119,10 +123,8 @@ impl Progress {
     /// How many nodes are known to be ready.
     pub fn ready_nodes(&self) -> u32 {
         let all = self.branches.job().map.node_count();
-        match (&self.phase, self.readiness) {
-            (Phase::Booting(_, waiting), Readiness::Announced) => {
-                all - waiting.iter().map(|nids| nids.end - nids.start).sum::<u32>()
-            }
+        match (&self.phase, self.is_mustered) {
+            (Phase::Booting(_, waiting), false) => all - waiting.iter().map(|nids| nids.end - nids.start).sum::<u32>(),
             (Phase::Booting(..) | Phase::Mustering(_), _) => 0,
             _ => all,
         }
@@ -150,6 +152,7 @@ impl Progress {
             Event::Tick => {}
             _ if !nodes_matter => {}
             Event::Message(from, message) => self.receive(from, message, now),
+            Event::Lost(nid) if self.calls_again(nid) => {}
             Event::Lost(nid) => {
                 // Its connection closes before its last words are read, so wait a little for those.
                 self.explained_by = now + GRACE;
@@ -246,6 +249,7 @@ impl Progress {
 
     fn expire(&mut self, now: Duration) {
         match &self.phase {
+            Phase::Booting(..) if self.is_mustered && self.terms().is_some() => self.begin(now),
             Phase::Booting(_, waiting) => {
                 self.record.lost.extend(waiting.iter().cloned().flatten().map(Nid));
                 self.record.failure = self.record.lost.first().copied().map(Failure::NotBooted);

@@ -1,6 +1,6 @@
 //! yod as the root of the tree: what it hears from the nodes, and what it makes of their silence.
 
-use crate::{Action, BOOT_LIMIT, END_LIMIT, Failure, GRACE, Phase, Progress, Readiness};
+use crate::{Action, BOOT_LIMIT, END_LIMIT, Failure, GRACE, Phase, Progress};
 use std::mem;
 use std::time::Duration;
 use wire::control::{Message, Watch};
@@ -38,16 +38,25 @@ impl Progress {
         if waiting.contains(&nid.0) {
             waiting.remove(nid.0..nid.0 + 1);
         }
-        if waiting.is_empty()
-            && let Phase::Booting(job, _) = mem::replace(&mut self.phase, Phase::Running)
-        {
-            self.begin_round(now);
-            if self.readiness == Readiness::Announced || job.map.node_count() <= tree::FAN_OUT {
-                return self.load(job, now);
-            }
-            self.branches.muster(&mut self.actions);
-            self.enter(Phase::Mustering(job), Some(now + BOOT_LIMIT + self.search_limit()));
+        if waiting.is_empty() {
+            self.begin(now);
         }
+    }
+
+    /// Leaves the boot for the muster, or for the load if there is none.
+    pub(crate) fn begin(&mut self, now: Duration) {
+        let Phase::Booting(job, _) = mem::replace(&mut self.phase, Phase::Running) else { return };
+        self.begin_round(now);
+        if !self.is_mustered {
+            return self.load(job, now);
+        }
+        self.branches.muster(&mut self.actions);
+        self.enter(Phase::Mustering(job), Some(now + BOOT_LIMIT + self.search_limit()));
+    }
+
+    /// A node that was mustered before its assignment came has dropped its connections since.
+    pub(crate) fn calls_again(&mut self, nid: Nid) -> bool {
+        matches!(self.phase, Phase::Mustering(_)) && self.branches.call_again(nid, &mut self.actions)
     }
 
     fn present(&mut self, nid: Nid, now: Duration) {
@@ -107,7 +116,7 @@ impl Progress {
         self.terms().map_or(Duration::ZERO, |watch| (watch.silence + pct::round(watch)) * levels)
     }
 
-    fn terms(&self) -> Option<Watch> {
+    pub(crate) fn terms(&self) -> Option<Watch> {
         self.branches.job().oversight.watch
     }
 

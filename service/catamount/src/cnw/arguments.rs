@@ -75,6 +75,8 @@ pub enum Command {
     Doctor,
     /// Measure the nodes, and write a report with plots
     Bench(Box<super::bench::Arguments>),
+    /// Load and run a job on a simulated machine of any size
+    Simulate(super::simulate::Arguments),
     /// Write the man pages, and completions for bash, zsh and fish
     Manual {
         /// The prefix, such as ~/.local, under whose share directory they go

@@ -5,6 +5,7 @@ mod bench;
 mod doctor;
 mod image;
 mod show;
+mod simulate;
 
 pub(crate) use arguments::definition;
 
@@ -83,6 +84,7 @@ fn run(command: Command, path: &Path) -> Result<(), Failure> {
         }
         Command::Bench(arguments) => bench::run(*arguments, path),
         Command::Image(wish) => write_image(wish),
+        Command::Simulate(arguments) => simulate::run(&arguments),
         Command::Doctor => answer(&doctor::examine(path)),
     }
 }
