@@ -117,7 +117,7 @@ impl Pct {
                 self.early = Some((from, muster));
             }
         } else if let Some(part) = self.part.as_mut().filter(|part| part.job() == muster.job) {
-            part.adopted_by(from);
+            part.answer_to(from);
         } else if let Some(part) = self.join(from, muster, kernel) {
             part.muster(kernel);
         }

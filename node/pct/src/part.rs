@@ -73,8 +73,8 @@ impl Part {
         self.branches.muster(kernel);
     }
 
-    /// Takes `parent`, which has sent a further muster, as the one to answer to.
-    pub fn adopted_by(&mut self, parent: Nid) {
+    /// Takes `parent`, which has just been heard, as the one to answer to.
+    pub fn answer_to(&mut self, parent: Nid) {
         self.parent = Some((parent, Silence::default()));
     }
 
@@ -104,7 +104,10 @@ impl Part {
                 self.round_at = None;
                 self.send_up(&message, kernel);
             }
-            Message::Hush { on: false, .. } => self.begin_round(kernel.now()),
+            Message::Hush { on: false, .. } => {
+                self.answer_to(from);
+                self.begin_round(kernel.now());
+            }
             _ if !self.branches.has(from) => {}
             Message::Present(_) => self.branches.present(from),
             Message::Ended { end, .. } => self.gather(end, kernel),
