@@ -96,8 +96,10 @@ impl Build {
     /// Builds `package` as the shared library `file`, which finds the others beside itself.
     fn library(&self, package: &str, file: &str, needs_portals: bool) {
         let (mut cargo, built) = self.cargo(package, "cdylib", &[]);
-        cargo.args(["--", &format!("-Clink-arg=-Wl,-soname,{file},-rpath,$ORIGIN")]);
+        cargo.args(["--", &format!("-Clink-arg=-Wl,-soname,{file}")]);
         if needs_portals {
+            // A search path costs every rank some twenty look-ups, so the other libraries go without.
+            cargo.arg("-Clink-arg=-Wl,-rpath,$ORIGIN");
             cargo.arg("-L").arg(&built).arg("-ldylib=portals");
         }
         run(&mut cargo);

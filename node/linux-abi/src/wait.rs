@@ -17,7 +17,11 @@ impl WaitQueue {
 
     /// Makes every waiter look at its condition again. It never waits.
     pub fn notify_all(&self) {
-        self.0.lock().iter().for_each(|thread| thread.unpark());
+        // A waiter takes the lock as soon as it wakes, and a virtual core that it wakes may displace this one.
+        let waiters = self.0.lock();
+        let (first, others) = (waiters.first().cloned(), waiters.get(1..).unwrap_or_default().to_vec());
+        drop(waiters);
+        first.into_iter().chain(others).for_each(|thread| thread.unpark());
     }
 
     fn join(&self, thread: &Arc<dyn Thread>) {
