@@ -212,6 +212,8 @@ impl Progress {
             self.record.ends.contains_key(&ranks.start).then_some(Failure::Ended(ranks.start))
         } else if let Some((&rank, _)) = self.record.finalised.range(ranks.clone()).find(|&(_, &finalised)| !finalised)
         {
+            // MPI aborts a rank whose peer's sockets have closed, and that news may come first. This one was not killed.
+            self.record.failure.take_if(|failure| matches!(*failure, Failure::Aborted(other, _) if other != rank));
             Some(Failure::NotFinalised(rank))
         } else {
             let departure = self.peers.leave(ranks.clone()).map(departed);

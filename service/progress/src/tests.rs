@@ -194,6 +194,18 @@ fn leaving_without_mpi_finalize_fails() {
 }
 
 #[test]
+fn a_rank_that_left_is_blamed_for_the_abort_of_one_that_missed_it() {
+    for (status, failure) in [(0, Failure::NotFinalised(Rank(1))), (3, Failure::Aborted(Rank(0), 14))] {
+        let mut job = Simulation::running(None);
+        for event in [Event::Initialised(Rank(0)), Event::Initialised(Rank(1)), Event::Aborted(Rank(0), 14)] {
+            job.tell(event);
+        }
+        job.tell(exited(1, status));
+        assert_eq!(job.finish(), Some(failure));
+    }
+}
+
+#[test]
 fn signals_pass_on_until_the_second_interrupt() {
     let mut job = Simulation::running(None);
     for signal in [SIGUSR1, SIGTERM, SIGTERM, SIGINT] {
