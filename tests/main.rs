@@ -25,6 +25,7 @@ mod machine;
 mod mpi;
 mod mpi_libraries;
 mod network;
+mod nics;
 mod options;
 mod placement;
 mod portals;

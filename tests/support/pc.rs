@@ -39,6 +39,8 @@ pub enum Medium<'a> {
     Cd(&'a Path),
     /// The interface that it is plugged in with.
     Network,
+    /// The kernel and the module in this directory, with this command line and no loader.
+    Kernel(&'a Path, &'a str),
 }
 
 /// A PC that has yet to be switched on.
@@ -63,6 +65,10 @@ impl Pc {
             let file = image.to_str().unwrap().replace(',', ",,");
             command.args(["-drive", &format!("id=boot,if=none,format=raw,readonly=on,file={file}")]);
             command.args(["-device", &format!("{device},drive=boot,bootindex=0")]);
+        }
+        if let Medium::Kernel(files, line) = medium {
+            command.arg("-kernel").arg(files.join("qk.elf")).arg("-initrd").arg(files.join("module"));
+            command.args(["-append", line]);
         }
         Self { command, boots_by_network: medium == Medium::Network, shape: ("4,sockets=2,cores=2", 256) }
     }

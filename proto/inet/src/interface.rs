@@ -46,6 +46,10 @@ impl Interface {
         }
     }
 
+    pub fn is_fixed(&self) -> bool {
+        matches!(self.source, Source::Fixed(_))
+    }
+
     pub fn deadline(&self) -> Nanos {
         if let Source::Dhcp(client) = &self.source { client.deadline() } else { NEVER }
     }

@@ -148,6 +148,10 @@ impl Station {
 
     /// Takes any frame.
     pub fn receive(&mut self, now: Nanos, frame: &[u8], out: Out) -> Option<News> {
+        // All of a node's interfaces have the same fixed address, so only one may answer for it.
+        if self.interface.is_fixed() && !self.is_calling {
+            return None;
+        }
         let Some(datagram) = frame::datagram(frame) else {
             self.interface.receive(now, frame, out)?;
             return self.check_address();

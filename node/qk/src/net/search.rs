@@ -69,6 +69,8 @@ pub fn join(settings: &Settings, line: &CommandLine, hardware: &Hardware) -> Joi
     }
     let mut turn_ends = Instant(0);
     while !ports.is_empty() {
+        // Read first, so that a port has said what is in its way before it loses its turn.
+        let now = clock::now();
         if let Some((nid, key)) = ports.iter_mut().find_map(Port::poll) {
             let Port { name, adapter, card, station, mtu, .. } = ports.swap_remove(0);
             let mtu = mtu.expect("only the first port calls");
@@ -76,7 +78,7 @@ pub fn join(settings: &Settings, line: &CommandLine, hardware: &Hardware) -> Joi
             return Joined { card, line: adapter.line, station, mtu, nid, key };
         }
         let next = ports.iter().position(|port| port.is_ready() && port.mtu.is_none());
-        if let Some(next) = next.filter(|_| turn_ends <= clock::now()) {
+        if let Some(next) = next.filter(|_| turn_ends <= now) {
             ports.rotate_left(next);
             // Backwards, so that the last caller's buffers are free before the next one's are made.
             let places = ports.into_iter().enumerate().rev();

@@ -23,6 +23,11 @@ fn a_fixed_address_needs_no_server() {
     let mut lan = Lan::new(MACHINE, Some(IP));
     lan.run(0);
     assert!(lan.asked.is_empty() && matches!(lan.news.last(), Some(News::Admitted(NID, _))));
+
+    let mut lan = Lan::new(MACHINE, Some(IP));
+    lan.station.call(false);
+    lan.deliver(ping(NODE, b"hello"));
+    assert!(lan.sent.is_empty(), "another of the node's interfaces may be using the address");
 }
 
 #[test]
