@@ -98,6 +98,7 @@ fn a_network_boot_serves_bios_and_uefi() {
     machine.cnw(&format!("image -netboot tftp -machine {MACHINE}"));
     assert_eq!((names(&root), mode(&root.join("catamount"))), (vec!["another".into(), "catamount".into()], 0o700));
 
+    network.run("chown", &["-R", "nobody", root.join("catamount").to_str().unwrap()]);
     let serving =
         ["--enable-tftp", &format!("--tftp-root={}", root.display()), "--dhcp-match=set:bios,option:client-arch,0"];
     let loaders = ["--dhcp-boot=tag:bios,catamount/bios.pxe", "--dhcp-boot=tag:!bios,catamount/uefi.efi"];

@@ -106,15 +106,16 @@ impl Pc {
             command.args(["-numa", &format!("cpu,node-id={node},socket-id={node}")]);
         }
         command.args(["-numa", "dist,src=0,dst=1,val=21"]);
-        let mut qemu = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
-        let (output, (sender, lines)) = (BufReader::new(qemu.stdout.take().unwrap()), mpsc::channel());
+        let (output, input) = std::io::pipe().unwrap();
+        let qemu = command.stdin(Stdio::null()).stdout(input.try_clone().unwrap()).stderr(input).spawn().unwrap();
+        let (output, (sender, lines)) = (BufReader::new(output), mpsc::channel());
         let line = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end().replace('\x1b', "^");
         thread::spawn(move || output.split(b'\n').map_while(Result::ok).try_for_each(|bytes| sender.send(line(bytes))));
         Console { qemu, lines, seen: String::new() }
     }
 }
 
-/// A running PC's serial console. Dropping it switches the PC off.
+/// A running PC's serial console, and what QEMU itself says. Dropping it switches the PC off.
 pub struct Console {
     qemu: Child,
     lines: Receiver<String>,
@@ -150,7 +151,7 @@ impl Drop for Console {
 /// Starts dnsmasq on the network's bridge, with these `options` too. It ends with the network.
 pub fn serve_dhcp(network: &Network, options: &[&str]) {
     let interface = format!("--interface={BRIDGE}");
-    let alone = ["--conf-file=/dev/null", "--port=0", "--user=root", "--pid-file=", "--log-facility=/run/dnsmasq.log"];
+    let alone = ["--conf-file=/dev/null", "--port=0", "--pid-file=", "--log-facility=/run/dnsmasq.log"];
     let leases = [&interface, "--bind-interfaces", "--dhcp-range=10.77.2.1,10.77.2.250", "--no-ping", "--leasefile-ro"];
     network.run("dnsmasq", &[&alone, &leases, options].concat());
 }
