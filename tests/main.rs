@@ -30,6 +30,7 @@ mod options;
 mod placement;
 mod portals;
 mod portals_linux;
+mod real_nodes;
 mod runtime;
 mod shmem;
 mod slurm;

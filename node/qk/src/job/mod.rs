@@ -87,6 +87,11 @@ pub fn start(nid: Nid, description: wire::job::Job, grants: &Grants) -> Result<(
     Ok(())
 }
 
+/// Whether there is a job.
+pub fn is_running() -> bool {
+    RUNNING.lock().is_some()
+}
+
 /// Sends a signal to every rank.
 pub fn signal(signal: u8) {
     abi().inspect(|abi| abi.signal(signal));

@@ -106,7 +106,13 @@ impl Uplink {
         match news {
             Some(News::Route(nid, address)) => self.routes.insert(nid, address),
             // The core has been interrupted anyway.
-            Some(News::Answered) => self.show_console(card),
+            Some(News::Answered) => {
+                self.show_console(card);
+                // A route may have come after its job's end, and that peer may be elsewhere by the next.
+                if !crate::job::is_running() {
+                    self.forget_peers();
+                }
+            }
             Some(News::Reset(cause)) => restart(&cause),
             Some(News::Admitted(..) | News::Refused(_)) | None => {}
         }
