@@ -121,20 +121,23 @@ fn leaving_without_finalising_ends_the_job() {
 
 #[test]
 fn hpcc_passes_on_two_nodes() {
-    run_hpcc(Yod::new("-sz 4 -VN2 hpcc"));
+    run_hpcc(Yod::new("-sz 4 -VN2 hpcc"), 4);
 }
 
-/// Gives `yod`, which runs four ranks of `hpcc`, its input, and checks its results.
+/// Gives `yod`, which runs an even number of `ranks` of `hpcc`, its input, and checks its results.
 #[track_caller]
-pub fn run_hpcc(yod: Yod) {
-    // HPL's input: N = 500 in blocks of 80, on a grid of 2 by 2. Then no more sizes for PTRANS.
-    let values = "-\n-\nHPL.out\n8\n1\n500\n1\n80\n0\n1\n2\n2\n16.0\n\
-                  1\n2\n1\n4\n1\n2\n1\n1\n1\n1\n1\n1\n2\n64\n0\n0\n1\n8\n-\n0\n1200\n0\n40\n";
-    // Whatever N is, it sends two gigabytes between the nodes.
+pub fn run_hpcc(yod: Yod, ranks: u32) {
+    // HPL's input: N = 500 in blocks of 80, on a grid of two columns. Then no more sizes for PTRANS.
+    let rows = ranks / 2;
+    let values = format!(
+        "-\n-\nHPL.out\n8\n1\n500\n1\n80\n0\n1\n{rows}\n2\n16.0\n\
+                  1\n2\n1\n4\n1\n2\n1\n1\n1\n1\n1\n1\n2\n64\n0\n0\n1\n8\n-\n0\n1200\n0\n40\n"
+    );
+    // Whatever N is, it sends gigabytes between the nodes.
     let outcome = yod.file("hpccinf.txt", values).limit(Duration::from_secs(400)).run();
     outcome.assert_success();
     let results = std::fs::read_to_string(outcome.path("hpccoutf.txt")).unwrap();
-    for line in ["Success=1", "HPL_N=500", "CommWorldProcs=4"] {
+    for line in ["Success=1", "HPL_N=500", &format!("CommWorldProcs={ranks}")] {
         assert!(results.lines().any(|found| found == line), "no {line} in\n{results}");
     }
 }

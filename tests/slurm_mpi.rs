@@ -32,9 +32,10 @@ fn received(job: &Outcome) -> Vec<u64> {
 
 fn hpcc_passes(os: &str) {
     let Some(cluster) = Cluster::start(&[("ash", 2), ("birch", 2)]) else { return };
-    // It sends two gigabytes, which emulated nodes need a minute for in Ethernet's usual frames.
+    // It sends gigabytes, so emulated nodes get large frames, and one rank each.
     cluster.hosts().iter().for_each(|host| cluster.set_mtu(host, 65_535));
-    run_hpcc(yod(&Held::new(&cluster, "-N2 -n4"), &format!("-os {os}"), "hpcc"));
+    let ranks = if os == "qk" { 2 } else { 4 };
+    run_hpcc(yod(&Held::new(&cluster, &format!("-N2 -n{ranks}")), &format!("-os {os}"), "hpcc"), ranks);
 }
 
 fn open_mpi_and_mpich_find_their_places_and_talk(os: &str) {

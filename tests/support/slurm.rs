@@ -38,6 +38,8 @@ MpiDefault=none
 MailProg=/bin/true
 SelectType=select/cons_tres
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
+SlurmctldDebug=error
+SlurmdDebug=error
 SlurmdParameters=config_overrides
 ReturnToService=2
 KillWait=2
