@@ -153,5 +153,5 @@ pub fn serve_dhcp(network: &Network, options: &[&str]) {
     let interface = format!("--interface={BRIDGE}");
     let alone = ["--conf-file=/dev/null", "--port=0", "--pid-file=", "--log-facility=/run/dnsmasq.log"];
     let leases = [&interface, "--bind-interfaces", "--dhcp-range=10.77.2.1,10.77.2.250", "--no-ping", "--leasefile-ro"];
-    network.run("dnsmasq", &[&alone, &leases, options].concat());
+    network.run("dnsmasq", &[&alone[..], &leases, options].concat());
 }
