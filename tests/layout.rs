@@ -37,7 +37,7 @@ fn no_crate_imports_from_a_layer_above_it() {
 #[test]
 fn the_protocols_and_the_nodes_logic_have_neither_std_nor_unsafe() {
     let is_pure =
-        |(name, layer): &(String, usize)| LAYERS[*layer] == "proto" || ["pct", "linux-abi"].contains(&&**name);
+        |(name, layer): &(String, usize)| LAYERS[*layer] == "proto" || ["board", "pct", "linux-abi"].contains(&&**name);
     for (name, layer) in crates().into_iter().filter(is_pure) {
         let root = read(&name, layer, "src/lib.rs");
         assert!(root.contains("no_std") && root.contains("#![forbid(unsafe_code)]"), "{name}");
