@@ -119,7 +119,10 @@ fn a_batch_job_has_yods_status_and_its_ranks_their_own_hosts_variables() {
 /// Slurm looks at time limits twice a minute, so this is among the slow forms.
 #[test]
 fn slurms_time_limit_ends_the_job() {
-    let Some(cluster) = ending_rounds().and_then(|_| Cluster::start(&TWO)) else { return };
+    if ending_rounds().is_none() {
+        return eprintln!("skipped: it waits half a minute; ENDING_ROUNDS=1 runs it");
+    }
+    let Some(cluster) = Cluster::start(&TWO) else { return };
     let held = Held::new(&cluster, "--nodes=2 --time=10");
     let mut running = held.script("-os linux -SN", "echo ready; exec sleep 600").env("TMPDIR", "/dev/shm").spawn();
     running.wait_for("ready", 2);

@@ -71,8 +71,10 @@ impl<'a> Muster<'a> {
                 Ok(Input::Step(slurm::Event::Answer(answer))) => {
                     (self.has_begun, deadline) = (true, Instant::now() + START_LIMIT);
                     let picked = pick(self.open(&answer).map_err(|error| self.dismiss(error))?);
-                    if let (Some(picked), Some(index)) = (picked, awaited.remove(answer.host.as_str())) {
-                        answers[index] = Some(picked);
+                    if picked.is_some()
+                        && let Some(index) = awaited.remove(answer.host.as_str())
+                    {
+                        answers[index] = picked;
                     }
                 }
                 Ok(Input::Step(slurm::Event::TasksEnded { hosts, how })) => return Err(self.not_started(&hosts, &how)),
