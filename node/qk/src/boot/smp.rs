@@ -162,7 +162,11 @@ fn agree_on_time() -> Stage {
         }
         Exchange { before, theirs: READING.load(SeqCst), after: tsc::read() }
     };
-    let agrees = |_| skew::correction((0..EXCHANGES).map(exchange)).map(tsc::shift).is_none();
+    let correct = |ticks| {
+        tsc::shift(ticks);
+        say!("clock: moved the counter of the core with APIC id {} by {} ticks", apic::id(), ticks as i64);
+    };
+    let agrees = |_| skew::correction((0..EXCHANGES).map(exchange)).map(correct).is_none();
     if (0..=CORRECTIONS).any(agrees) { Stage::Arrived } else { Stage::Dismissed("keeps another time") }
 }
 
