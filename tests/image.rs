@@ -12,6 +12,11 @@ use std::path::{Path, PathBuf};
 /// An address of the tests' own network. Nothing listens there.
 const MACHINE: &str = "10.77.0.1:9999";
 
+/// A node zeroes all its memory as it boots, which is slow in an emulator. So these have 64 MiB in each NUMA node.
+fn small_pc(firmware: Firmware, medium: Medium) -> Pc {
+    Pc::new(firmware, medium).shape("4,sockets=2,cores=2", 64)
+}
+
 /// Writes an image whose command line has `words` too.
 fn image(machine: &Machine, words: &str) -> PathBuf {
     let mut cnw = machine.command(env!("CARGO_BIN_EXE_cnw"));
@@ -35,7 +40,7 @@ fn numbers(line: &str) -> Vec<f64> {
     line.split([' ', ',', ';']).filter_map(|word| word.parse().ok()).collect()
 }
 
-/// Checks what a PC of the usual shape reports.
+/// Checks what a [`small_pc`] reports.
 #[track_caller]
 fn assert_finds_two_numa_nodes(console: &mut Console, firmware: &str) {
     assert!(console.await_line("Catamount QK, started by GRUB").ends_with(firmware), "{}", console.seen);
@@ -46,10 +51,10 @@ fn assert_finds_two_numa_nodes(console: &mut Console, firmware: &str) {
     assert!(console.await_line("cores: ").starts_with("cores: 4 of "), "{}", console.seen);
     for (start, distances) in [("NUMA node 0: cores 0-1", [10.0, 21.0]), ("NUMA node 1: cores 2-3", [21.0, 10.0])] {
         let line = numbers(&console.await_line(start));
-        assert!((240.0..=256.0).contains(&line[0]) && line[1..] == distances, "{}", console.seen);
+        assert!((54.0..=64.0).contains(&line[0]) && line[1..] == distances, "{}", console.seen);
     }
     let memory = numbers(&console.await_line("memory: "));
-    assert!((500.0..=512.0).contains(&memory[0]) && memory[1] >= 470.0, "{}", console.seen);
+    assert!((120.0..=128.0).contains(&memory[0]) && memory[1] >= 96.0, "{}", console.seen);
 }
 
 #[test]
@@ -58,7 +63,7 @@ fn a_disk_boots_by_bios_and_a_cd_on_an_older_pc_keeps_the_same_time() {
     let disk = image(&machine, "nid=7");
     assert_eq!(mode(&disk), 0o600);
     // Each socket has a place for a third core, and each core a second thread.
-    let pc = Pc::new(Firmware::Bios, Medium::Disk(&disk)).shape("10,sockets=2,cores=3,threads=2,maxcpus=12", 256);
+    let pc = Pc::new(Firmware::Bios, Medium::Disk(&disk)).shape("10,sockets=2,cores=3,threads=2,maxcpus=12", 64);
     let mut console = pc.start();
     console.await_line(&format!("command line: machine={MACHINE} nid=7"));
     let rate = numbers(&console.await_line("clock: "))[0];
@@ -84,7 +89,7 @@ fn a_disk_boots_by_bios_and_a_cd_on_an_older_pc_keeps_the_same_time() {
 #[test]
 fn a_cd_boots_by_uefi() {
     let machine = Machine::absent();
-    let mut console = Pc::new(Firmware::Uefi, Medium::Cd(&image(&machine, ""))).start();
+    let mut console = small_pc(Firmware::Uefi, Medium::Cd(&image(&machine, ""))).start();
     assert_finds_two_numa_nodes(&mut console, "UEFI");
 }
 
@@ -105,7 +110,7 @@ fn a_network_boot_serves_bios_and_uefi() {
     serve_dhcp(&network, &[&serving[..], &loaders].concat());
     let pcs = [(Firmware::Bios, "BIOS", "e1000e", 1), (Firmware::Uefi, "UEFI", "virtio-net-pci", 2)];
     let consoles = pcs.map(|(firmware, name, nic, number)| {
-        (Pc::new(firmware, Medium::Network).plug(&network, nic, number).start(), name)
+        (small_pc(firmware, Medium::Network).plug(&network, nic, number).start(), name)
     });
     for (mut console, firmware) in consoles {
         assert_finds_two_numa_nodes(&mut console, firmware);
