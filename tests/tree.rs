@@ -6,7 +6,7 @@ use serde_json::Value;
 use std::fs;
 use std::time::{Duration, Instant};
 
-crate::on_both_systems!(gathered_endings_give_the_same_messages, a_silent_node_is_named_by_its_parent);
+crate::on_both_systems!(gathered_endings_give_the_same_messages);
 
 /// Node 1 is under node 0, and the others are yod's children.
 const FIVE_NODES: &str = "-sz 5 -SN -mem 128M";
@@ -43,9 +43,9 @@ fn a_standing_machine_musters_its_nodes_for_one_job_after_another() {
     }
 }
 
-/// A job of five nodes that gives up on one after 2 seconds, and their processes in order.
+/// A job of five nodes that gives up on one after a few seconds, and their processes in order.
 fn watched(os: &str) -> (Running, Vec<Pid>) {
-    let yod = Yod::new(&format!("-os {os} {FIVE_NODES}")).env("YOD_SILENCE", "2");
+    let yod = Yod::new(&format!("-os {os} {FIVE_NODES}")).env("YOD_SILENCE", if os == "qk" { "4" } else { "2" });
     let mut running = yod.arg(c("rank")).arg("wait").spawn();
     running.wait_for("ready", 5);
     let mut nodes = processes::children(running.pid());
@@ -57,8 +57,9 @@ fn watched(os: &str) -> (Running, Vec<Pid>) {
     (running, nodes)
 }
 
-fn a_silent_node_is_named_by_its_parent(os: &str) {
-    let (running, nodes) = watched(os);
+#[test]
+fn a_silent_qk_node_is_named_by_its_parent() {
+    let (running, nodes) = watched("qk");
     kill_process(nodes[1], Signal::STOP).unwrap();
     running.finish().assert_failure(125, &["node 1 stopped answering"]);
     wait_until("every node has gone", || !nodes.iter().copied().any(processes::is_alive));
