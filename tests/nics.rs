@@ -30,8 +30,8 @@ fn both_nics_carry_jumbo_frames_from_behind_bridges_straight_to_each_other_despi
     serve_dhcp(&network, &["--dhcp-option=option:mtu,9000"]);
     let express = pc(&network, &machine, "nid=0")
         .args(&["-device", "rtl8139,romfile=", "-device", "virtio-net-pci,romfile="])
-        .args(&["-device", "pcie-root-port,id=slot,chassis=1"])
-        .plug(&network, "e1000e,bus=slot", 1);
+        .args(&["-device", "pcie-root-port,id=express,chassis=1"])
+        .plug(&network, "e1000e,bus=express", 1);
     // QEMU's older board has no configuration space in memory.
     let older = pc(&network, &machine, "nid=1 ip=10.77.3.2/16 mtu=9000")
         .args(&["-M", "pc", "-device", "pci-bridge,id=bridge,chassis_nr=1"])
