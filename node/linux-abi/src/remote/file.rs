@@ -111,7 +111,12 @@ impl HostFile {
         if believed && self.opening.client.leases.is_quiet_since(stamp) {
             return Ok(status);
         }
-        self.opening.call(task, FileOp::Stat, answer::status)
+        let mut now = self.opening.call(task, FileOp::Stat, answer::status)?;
+        // An inherited descriptor was first described by another rank's, and an open file never changes its identity.
+        if self.handle().as_inherited().is_some() {
+            (now.stat.device, now.stat.inode) = (status.stat.device, status.stat.inode);
+        }
+        Ok(now)
     }
 
     /// Opens the same file again.
