@@ -3,6 +3,7 @@
 use crate::support::{Outcome, Yod, c, kit::portals_program};
 use rustix::process::Signal;
 use serde_json::Value;
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 
 /// yod's children.
@@ -73,6 +74,14 @@ fn a_parent_whose_pool_is_full_serves_another_program_after_its_own_has_ended() 
     let job = yod.executable("fill", fill).executable("late", late).run();
     assert_eq!(job.assert_failure(139, &["rank 1"]).stdout, "ran\n");
     assert!(number(&job.report(), "/nodes/0/fetched_bytes") > 32 << 20);
+}
+
+#[test]
+fn each_ranks_streams_have_identities_of_their_own_that_never_change() {
+    let script = "id() { stat -L -c %d:%i /dev/fd/0 /dev/fd/2 /dev/fd/3; }; \
+                  before=$(id); : >made; [ \"$before\" = \"$(id)\" ] && echo \"$before\" | tail -n 2";
+    let job = Yod::new("-sz 3 -VN3 sh -c").arg(script).run();
+    assert_eq!(BTreeSet::from_iter(job.assert_success().stdout.lines()).len(), 6, "{job}");
 }
 
 #[test]

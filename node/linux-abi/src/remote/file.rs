@@ -54,9 +54,13 @@ impl HostFile {
             return Self::start_open(client, task, Call::Inherit(number));
         }
         client.start_shared(task, Call::Inherit(number), move |client, answer| {
-            let Answer::Opened(opened) = answer else { return Err(Errno::IO) };
-            let handle = opened.handle.as_inherited().map_or(opened.handle, |_| Handle::inherited(rank, number));
-            Ok(Self::new(client, rank, Opened { handle, ..opened }, stamp))
+            let Answer::Opened(mut opened) = answer else { return Err(Errno::IO) };
+            if opened.handle.as_inherited().is_some() {
+                opened.handle = Handle::inherited(rank, number);
+                // Each rank has a pipe or socket of its own, and the host numbers those in 32 bits.
+                opened.status.stat.inode ^= u64::from(rank.0) << u32::BITS;
+            }
+            Ok(Self::new(client, rank, opened, stamp))
         })
     }
 
@@ -103,8 +107,10 @@ impl HostFile {
     /// Its attributes: those that came with the open, for as long as they can be believed.
     fn status(&self, task: &Task) -> Result<Status, Errno> {
         let (status, stamp) = self.first;
+        // An inherited descriptor was described by another rank's. Only a device can be found by name and compared.
+        let (is_inherited, is_device) = (self.handle().as_inherited().is_some(), status.stat.kind() == S_IFCHR);
         let believed = match self.body {
-            Body::Stream(_) => true,
+            Body::Stream(_) => !(is_inherited && is_device),
             Body::Regular { .. } | Body::Directory(_) => !self.flags.writable() && stamp.is_fresh(task.platform()),
             Body::Direct => false,
         };
@@ -112,8 +118,8 @@ impl HostFile {
             return Ok(status);
         }
         let mut now = self.opening.call(task, FileOp::Stat, answer::status)?;
-        // An inherited descriptor was first described by another rank's, and an open file never changes its identity.
-        if self.handle().as_inherited().is_some() {
+        // An open file never changes its identity.
+        if is_inherited && !is_device {
             (now.stat.device, now.stat.inode) = (status.stat.device, status.stat.inode);
         }
         Ok(now)
