@@ -88,6 +88,7 @@ fn jobs_run_across_uneven_hosts(os: &str) {
     a_slow_reader_holds_the_ranks_back(&held, os);
     if os == "linux" {
         options_place_ranks_as_on_one_host(&held);
+        rank_0_may_enlarge_its_pipe(&held);
     }
     assert_nothing_is_left(&cluster);
 }
@@ -135,6 +136,13 @@ fn rank_0_takes_no_more_input_than_it_reads(held: &Held, os: &str) {
     let yod = Yod::new(&format!("-os {os} -sz 2 -SN head -c 100000")).under("sh", &["-c", script, "sh"]);
     let job = held.admit(yod).input(input.clone()).run();
     assert!(job.assert_success().stdout_bytes == input);
+}
+
+fn rank_0_may_enlarge_its_pipe(held: &Held) {
+    let script = "import fcntl, os; fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, 1 << 20); \
+                  print(sum(map(len, iter(lambda: os.read(0, 8), b''))))";
+    let job = held.yod("-os linux -sz 1 /usr/bin/python3 -ISc").arg(script).input(vec![0; 300_000]).run();
+    assert_eq!(job.assert_success().stdout, "300000\n");
 }
 
 fn a_slow_reader_holds_the_ranks_back(held: &Held, os: &str) {

@@ -3,7 +3,7 @@
 use super::{Held, UNEVEN, assert_nothing_is_left};
 use crate::support::processes::is_stopped;
 use crate::support::slurm::Cluster;
-use crate::support::{Running, Yod, c, ending_rounds, wait_until};
+use crate::support::{Running, Yod, c, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
 const TWO: [(&str, u32); 2] = [("ash", 2), ("birch", 1)];
@@ -12,6 +12,7 @@ crate::on_both_systems!(
     statuses_and_signals_pass_between_slurm_and_the_ranks,
     a_cancelled_batch_job_leaves_nothing,
     a_host_that_is_cut_off_is_named_and_ends_by_itself,
+    a_node_that_hangs_on_a_healthy_host_is_named,
 );
 
 /// Starts `yod`'s `count` ranks, which print each signal that they get.
@@ -88,12 +89,28 @@ fn a_host_that_is_cut_off_is_named_and_ends_by_itself(os: &str) {
     assert_eq!(cluster.job(1, "ExitCode"), "125:0");
 }
 
+fn a_node_that_hangs_on_a_healthy_host_is_named(os: &str) {
+    let Some(cluster) = Cluster::start(&TWO) else { return };
+    let yod = Yod::new(&format!("-os {os} -SN")).env("YOD_SILENCE", "3");
+    let running = catching(cluster.salloc("--nodes=2", yod), 2);
+    let is_node = |name: &str| name.starts_with("qemu") || name == "catamount-pct";
+    let node = cluster.host("birch").processes().into_iter().find(|(_, name)| is_node(name)).unwrap().0;
+    kill_process(node, Signal::STOP).unwrap();
+    running.finish().assert_failure(125, &["node 1 on host birch failed: it stopped answering, though its host"]);
+    assert_nothing_is_left(&cluster);
+}
+
 #[test]
-fn the_death_of_an_agent_or_of_yod_leaves_nothing() {
+fn the_death_of_the_step_an_agent_or_yod_leaves_nothing() {
     let Some(cluster) = Cluster::start(&UNEVEN) else { return };
     let held = Held::new(&cluster, "--nodes=5");
     // So neither end is found by waiting.
     let start = || catching(held.yod("-os linux -SN").env("YOD_SILENCE", "600"), 5);
+    let running = start();
+    cluster.slurm("scancel 1.0");
+    running.finish().assert_failure(137, &["Slurm cancelled the job"]);
+    assert_nothing_is_left(&cluster);
+
     let running = start();
     kill_process(agent(&cluster, "birch"), Signal::KILL).unwrap();
     running.finish().assert_failure(125, &["node 1 on host birch failed", "Killed"]);
@@ -116,17 +133,13 @@ fn a_batch_job_has_yods_status_and_its_ranks_their_own_hosts_variables() {
     assert_eq!(shown, ["FAILED", "3:0", "3:0"]);
 }
 
-/// Slurm looks at time limits twice a minute, so this is among the slow forms.
 #[test]
 fn slurms_time_limit_ends_the_job() {
-    if ending_rounds().is_none() {
-        return eprintln!("skipped: it waits half a minute; ENDING_ROUNDS=1 runs it");
-    }
     let Some(cluster) = Cluster::start(&TWO) else { return };
-    let held = Held::new(&cluster, "--nodes=2 --time=10");
+    let held = Held::new(&cluster, "--nodes=2 --time=1");
     let mut running = held.script("-os linux -SN", "echo ready; exec sleep 600").env("TMPDIR", "/dev/shm").spawn();
     running.wait_for("ready", 2);
-    cluster.slurm("scontrol update JobId=1 EndTime=now+2");
+    cluster.skip(61);
     running.finish().assert_failure(124, &["Slurm's time limit"]);
     assert_nothing_is_left(&cluster);
     wait_until("Slurm shows why", || cluster.job(1, "JobState") == "TIMEOUT");

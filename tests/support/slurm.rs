@@ -7,7 +7,7 @@
 //! ```
 
 use super::namespace::{Namespace, Network};
-use super::{Yod, wait_until};
+use super::{Yod, c_with, wait_until};
 use std::fs::{self, File};
 use std::ops::Deref;
 use std::path::Path;
@@ -19,6 +19,9 @@ const DIRECTORY: &str = "/run/slurm";
 
 /// The value of `SLURM_CONF`.
 pub const CONFIGURATION: &str = "/run/slurm/slurm.conf";
+
+/// The controller's clock is ahead by this file's length.
+const CLOCK_AHEAD: &str = "/run/slurm/ahead";
 
 /// Each host's memory in MiB, unless its line says otherwise.
 pub const MEMORY: u32 = 4096;
@@ -107,6 +110,9 @@ impl Cluster {
                 .env("SLURM_CONF", CONFIGURATION)
                 .env("PATH", "/usr/bin:/bin")
                 .current_dir("/");
+            if program == "slurmctld" {
+                command.env("LD_PRELOAD", c_with("clock_ahead", &["-shared", "-fPIC"])).env("CLOCK_AHEAD", CLOCK_AHEAD);
+            }
             let daemon = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors).spawn();
             Daemon(
                 daemon
@@ -174,6 +180,11 @@ impl Cluster {
         let text = self.slurm(&format!("scontrol --details show job {id}"));
         let value = text.split_whitespace().find_map(|word| word.strip_prefix(field)?.strip_prefix('='));
         value.unwrap_or_else(|| panic!("no {field} in {text}")).to_owned()
+    }
+
+    /// Puts the controller's clock ahead, since time limits are whole minutes and it looks at them only twice in each.
+    pub fn skip(&self, seconds: u64) {
+        File::create(self.path(CLOCK_AHEAD)).unwrap().set_len(seconds).unwrap();
     }
 
     /// Waits until Slurm has nothing left of any job.

@@ -33,7 +33,7 @@ fn remove_tree(root: &Path) {
 }
 
 /// Removes the files of one directory whose paths start with `prefix`.
-pub(crate) fn remove_files(prefix: &[u8]) {
+pub fn remove_files(prefix: &[u8]) {
     let directory = Path::new(OsStr::from_bytes(prefix)).parent().and_then(|directory| fs::read_dir(directory).ok());
     let paths = directory.into_iter().flatten().flatten().map(|entry| entry.path());
     paths.filter(|path| path.as_os_str().as_bytes().starts_with(prefix)).for_each(|path| _ = fs::remove_file(path));

@@ -22,7 +22,7 @@ mod whereabouts;
 mod witness;
 
 pub use children::{kill_orphans, kill_strays};
-pub use cleanup::remove_scratch;
+pub use cleanup::{remove_files, remove_scratch};
 pub use heritage::Heritage;
 
 use echoes::{Echoes, STOP_IN_STEP};

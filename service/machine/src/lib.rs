@@ -20,7 +20,7 @@ pub use cabinet::{Member, Node, System};
 pub use linux::serve_if_node;
 pub use nodes::{Machine, Partition};
 pub use pct_linux::handover::{Sender as Handover, Terms};
-pub use pct_linux::{Heritage, kill_strays, remove_scratch};
+pub use pct_linux::{Heritage, kill_strays, remove_files, remove_scratch};
 pub use qemu::{Accel, Image, Qemu};
 pub use shape::{Group, Shape, ShapeError};
 

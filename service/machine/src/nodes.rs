@@ -66,7 +66,7 @@ impl Machine {
         Self::start(cabinet, nodes, listener)
     }
 
-    /// Starts the one node that this host adds to a machine of several hosts.
+    /// Starts the one node that this host adds to a machine of several hosts. The caller must watch it for silence.
     pub fn join(
         system: System,
         node: Node,
@@ -76,7 +76,7 @@ impl Machine {
     ) -> Result<Self, Error> {
         let listener: Listener = Arc::new(on_event);
         let on_traffic = Arc::clone(&listener);
-        let network = Network::start(member.key, faults, move |event| on_traffic(Event::Network(event)))?;
+        let network = Network::start_patient(member.key, faults, move |event| on_traffic(Event::Network(event)))?;
         Self::start(Cabinet::for_member(system, node.nid, member, network), &[node], listener)
     }
 

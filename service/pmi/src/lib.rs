@@ -33,7 +33,7 @@ use wire::{Rank, RankMap};
 pub const PMI1_DESCRIPTOR: RawFd = 3;
 
 /// What the nodes run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum System {
     /// Our kernel, where MPI reaches other nodes through our provider.
     Qk,
@@ -42,7 +42,7 @@ pub enum System {
 }
 
 /// What MPI's start-up depends on.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Job {
     /// One word that no other job on the host has, and that is no secret: see [`shared_memory_prefixes`].
     pub name: String,
@@ -52,33 +52,15 @@ pub struct Job {
     pub map: RankMap,
     /// The ranks' `TMPDIR`. For [`System::Linux`], the server makes a directory in it for each node; whoever removes
     /// the scratch directory removes those.
-    #[serde(with = "path_bytes")]
     pub scratch: PathBuf,
     /// What the nodes run.
     pub system: System,
     /// The directory that holds `libcatamount-fi.so`.
-    #[serde(with = "path_bytes")]
     pub provider_directory: PathBuf,
     /// Whether the user has chosen a Portals mode. MPI then uses that provider on Linux nodes too.
     pub asks_for_portals: bool,
     /// Whether there are fewer real cores than ranks, so that a rank that waits should yield.
     pub crowded: bool,
-}
-
-/// Encodes a path as its bytes, since it need not be UTF-8.
-mod path_bytes {
-    use serde::{Deserialize, Deserializer, Serializer};
-    use std::ffi::OsString;
-    use std::os::unix::ffi::{OsStrExt, OsStringExt};
-    use std::path::{Path, PathBuf};
-
-    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_bytes(path.as_os_str().as_bytes())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
-        Ok(OsString::from_vec(wire::Bytes::deserialize(from)?.into_vec()).into())
-    }
 }
 
 /// What a rank's MPI library did. The rank gets its answer only after the event's handler has returned.

@@ -1,7 +1,7 @@
 //! What the nodes denied the ranks before the job failed, since that is often the true cause.
 
-use super::job::Record;
 use crate::units::size;
+use progress::Record;
 use wire::Rank;
 use wire::ending::RankEnd;
 

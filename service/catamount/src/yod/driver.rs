@@ -1,7 +1,6 @@
 //! Feeding the job's state machine with what happens, and doing what it says.
 
 use super::error::status;
-use super::job::{Action, Event, Progress, Record};
 use super::meter::Reading;
 use super::report::Served;
 use super::streams::Streams;
@@ -9,6 +8,7 @@ use machine::network::Channel;
 use machine::standing::Eviction;
 use machine::{Partition, network};
 use nix::sys::signal::{Signal, raise};
+use progress::{Action, Event, Progress, Record};
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};

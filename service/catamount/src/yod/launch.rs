@@ -4,7 +4,6 @@ use super::cluster::{self, Cluster, Hosts};
 use super::describe::{self, Parts};
 use super::driver::{Driver, End};
 use super::error::{Context, Error};
-use super::job::{Event, Failure, Progress};
 use super::nodes::{self, Nodes, Site};
 use super::options::Options;
 use super::plan::Plan;
@@ -17,6 +16,7 @@ use super::{loopback, meter, oversight, portals, say, signals, smartmap};
 use crate::units;
 use machine::{Accel, Node, Partition};
 use nix::sys::signal::SigSet;
+use progress::{Event, Failure, Progress};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -47,7 +47,7 @@ pub fn run(options: &Options, plan: &Plan, venue: Venue) -> Result<u8, Error> {
     let inbox = driver.inbox();
     let on_signal = move |signal| {
         if !is_here {
-            cluster::let_slurm_finish(signal);
+            cluster::cancellation::let_slurm_finish(signal);
         }
         inbox.signal(signal);
     };

@@ -68,6 +68,10 @@ pub fn reserve_on_host(address: Ipv4Addr, ranks: u32) -> io::Result<(Host, Ports
 pub fn join_hosts(job: &mut Job, hosts: Vec<Option<Host>>) {
     let hosts = job.map.nodes().zip(hosts).map(|(node, host)| Some((node.first, host?))).collect::<Option<Vec<_>>>();
     job.network = hosts.filter(|hosts| hosts.len() > 1).map(|hosts| network(Addresses::Hosts { hosts }));
+    // Some 35,000 hosts fill a message.
+    if job.footprint() > wire::MAX_MESSAGE {
+        job.network = None;
+    }
 }
 
 fn network(addresses: Addresses) -> Network {

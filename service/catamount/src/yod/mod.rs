@@ -1,6 +1,6 @@
 //! yod: plans a job, gets nodes for it, loads it, carries its streams, and says how it ended.
 //!
-//! [`plan`] and [`job`] decide, and touch nothing. [`launch`] starts the [`nodes`] and the servers, and [`driver`]
+//! [`plan`] and [`progress`] decide, and touch nothing. [`launch`] starts the [`nodes`] and the servers, and [`driver`]
 //! joins them to those decisions. In a Slurm allocation the nodes are a [`cluster`]'s, and an [`agent`] on each host
 //! gives them the [`services`] that yod otherwise would.
 
@@ -37,7 +37,6 @@ use error::{Context, Error};
 use launch::Venue;
 use options::{Options, Request};
 use plan::Plan;
-use progress as job;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

@@ -1,10 +1,10 @@
 //! What yod wants to hear from its tree of nodes.
 
 use super::error::Error;
-use super::job::Readiness;
 use super::options::{self, Options};
 use crate::units::parse_time;
 use machine::Partition;
+use progress::Readiness;
 use std::time::Duration;
 use wire::control::{Oversight, Watch};
 

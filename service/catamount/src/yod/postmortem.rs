@@ -1,10 +1,10 @@
 //! The parts of yod's message that say where ranks were, and what became of a core file.
 
 use super::backtrace::Backtrace;
-use super::job::Record;
 use super::signals;
 use super::symbols::Symbols;
 use crate::units::{count, size};
+use progress::Record;
 use rangemap::RangeSet;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -4,11 +4,11 @@
 //! only ever added. What is not known is null: a rank's ending, for one, if its node failed.
 
 use super::error::Error;
-use super::job::Record;
 use super::options::System;
 use super::symbols::Symbols;
 use super::verdict::Names;
 use super::{backtrace::Backtrace, signals, smartmap};
+use progress::Record;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};

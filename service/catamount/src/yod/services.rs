@@ -190,6 +190,16 @@ impl<'a> Services<'a> {
     }
 }
 
+/// Ends and removes what is left on this host of the job with `token`, whose Linux node and agent were both killed.
+pub fn sweep(token: u64) {
+    let scratch = Scratch::new(System::Linux, token);
+    machine::kill_strays(&scratch.files);
+    for prefix in pmi::shared_memory_prefixes(&Scratch::name(token)) {
+        machine::remove_files(prefix.as_os_str().as_bytes());
+    }
+    drop(scratch);
+}
+
 /// Makes room for the descriptors of `ranks` ranks on `nodes` nodes. Call it before there are other threads.
 ///
 /// Ranks on Linux inherit the limit, so it rises only as far as needed.

@@ -1,7 +1,7 @@
 //! What `libsmartmap` did for the ranks, and what it had to do without.
 
-use super::job::Record;
 use super::options::{Options, System};
+use progress::Record;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use wire::Rank;

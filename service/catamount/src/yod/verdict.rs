@@ -1,9 +1,9 @@
 //! The status and the one message that a failed job ends with.
 
 use super::error::{Error, errno_text, plain, status};
-use super::job::{BOOT_LIMIT, Departure, Failure, Record};
 use super::{denials, postmortem, signals};
 use crate::units::{node_list, size};
+use progress::{BOOT_LIMIT, Departure, Failure, Record};
 use std::collections::BTreeMap;
 use wire::ending::{Ending, RankEnd};
 use wire::{Nid, Rank, RankMap};

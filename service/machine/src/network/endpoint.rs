@@ -34,11 +34,11 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// An endpoint that can keep a connection with `peers` others.
-    pub fn new(nid: Nid, key: [u8; 16], peers: usize, switch: Switch) -> io::Result<Endpoint> {
+    /// An endpoint whose link has the usual limits, but for what `adjust` changes.
+    pub fn new(nid: Nid, key: [u8; 16], switch: Switch, adjust: impl FnOnce(Config) -> Config) -> io::Result<Endpoint> {
         let mut nonce = [0; size_of::<u64>()];
         rustix::io::retry_on_intr(|| getrandom(&mut nonce, GetRandomFlags::empty()))?;
-        let link = Link::new(Config { peers, ..Config::new(nid, key, u64::from_ne_bytes(nonce), frame::MAX_DATAGRAM) });
+        let link = Link::new(adjust(Config::new(nid, key, u64::from_ne_bytes(nonce), frame::MAX_DATAGRAM)));
         let mailboxes = [Channel::Control, Channel::Io].map(|channel| (channel, Mailbox::new(MAILBOX_LETTERS)));
         Ok(Endpoint { switch, nid, link, turn: Mutex::new(()), inbox: Mutex::new(Inbox { mailboxes, events: vec![] }) })
     }

@@ -18,6 +18,7 @@ pub use uplink::{OnNotice, Place, Role};
 
 use endpoint::Endpoint;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
+use std::convert::identity;
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
@@ -67,7 +68,7 @@ impl Network {
         faults: LinkFaults,
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> io::Result<Network> {
-        let running = Running::start(Endpoint::new(nid, key, link::Config::PEERS, Switch::new(faults)?)?, on_event)?;
+        let running = Running::start(Endpoint::new(nid, key, Switch::new(faults)?, identity)?, on_event)?;
         Ok(Network { running, key })
     }
 
@@ -78,7 +79,19 @@ impl Network {
         faults: LinkFaults,
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> io::Result<Network> {
-        let endpoint = Endpoint::new(Nid::SERVICE, key, link::Config::PEERS.max(nodes), Switch::new(faults)?)?;
+        let enlarge = |config: link::Config| link::Config { peers: config.peers.max(nodes), ..config };
+        let endpoint = Endpoint::new(Nid::SERVICE, key, Switch::new(faults)?, enlarge)?;
+        Ok(Network { running: Running::start(endpoint, on_event)?, key })
+    }
+
+    /// As [`start`](Self::start), with an endpoint that gives up on nobody, for an owner that runs while its node is paused.
+    pub fn start_patient(
+        key: [u8; 16],
+        faults: LinkFaults,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+    ) -> io::Result<Network> {
+        let for_ever = |config| link::Config { patience: link::Nanos::MAX, ..config };
+        let endpoint = Endpoint::new(Nid::SERVICE, key, Switch::new(faults)?, for_ever)?;
         Ok(Network { running: Running::start(endpoint, on_event)?, key })
     }
 
@@ -167,7 +180,7 @@ impl Port {
     ) -> io::Result<Port> {
         let switch = Switch::new(LinkFaults::default())?;
         switch.plug(switch::PARENT, socket)?;
-        Running::start(Endpoint::new(nid, key, link::Config::PEERS, switch)?, on_event).map(Port)
+        Running::start(Endpoint::new(nid, key, switch, identity)?, on_event).map(Port)
     }
 
     /// Switches the frames of node `nid`, whose `socket` came from [`Network::lend`].

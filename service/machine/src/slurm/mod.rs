@@ -7,6 +7,7 @@ mod allocation;
 mod cpus;
 mod hostlist;
 mod remarks;
+pub mod secrecy;
 mod step;
 pub mod task;
 

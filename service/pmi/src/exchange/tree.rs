@@ -39,17 +39,15 @@ pub struct Tree {
 impl Tree {
     pub fn new(map: &RankMap, place: Place) -> Self {
         let size = map.size();
-        let first_rank = |index| map.node_at(index).map_or(size, |node| node.first.0);
         let (ranks, parent, children) = match place {
             Place::Alone => (0..size, None, Vec::new()),
             Place::Launcher => (0..0, None, map.tops().collect()),
             Place::Host(index) => {
                 let parent = map.parent(index).map_or(Peer::Launcher, |parent| Peer::Host(parent.nid));
-                (first_rank(index)..first_rank(index + 1), Some(parent), map.children(index).collect())
+                (map.ranks_of(index..index + 1), Some(parent), map.children(index).collect())
             }
         };
-        let children =
-            children.iter().map(|top| (Peer::Host(top.nid), top.first.0..first_rank(map.subtree(top.index).end)));
+        let children = children.iter().map(|top| (Peer::Host(top.nid), map.ranks_of(map.subtree(top.index))));
         Self { ranks, parent, children: children.collect(), size }
     }
 

@@ -1,12 +1,15 @@
 //! Feeding rank 0 the input that yod lends, and telling yod how much it has read.
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 use rustix::pipe::{PIPE_BUF, fcntl_setpipe_size};
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::OwnedFd;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
+
+/// How often to look whether a pipe is empty that the rank has enlarged.
+const LOOK: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
 /// The thread that writes to the rank.
 pub struct Feeder {
@@ -50,10 +53,19 @@ fn feed(piece: &[u8], mut to_rank: &PipeWriter, stopped: &PipeReader) -> usize {
             break;
         }
         written += page.len();
-        let mut awaited = [PollFd::new(to_rank, PollFlags::OUT), PollFd::new(stopped, PollFlags::IN)];
-        if retry_on_intr(|| poll(&mut awaited, None)) != Ok(1) || awaited[0].revents() != PollFlags::OUT {
+        if !wait_for_room(to_rank, stopped) {
             break;
         }
     }
-    written.saturating_sub(ioctl_fionread(to_rank).unwrap_or(0) as usize)
+    let unread = || ioctl_fionread(to_rank).unwrap_or(0) as usize;
+    while unread() > 0 && wait_for_room(to_rank, stopped) {
+        _ = poll(&mut [PollFd::new(stopped, PollFlags::IN)], Some(&LOOK));
+    }
+    written.saturating_sub(unread())
+}
+
+/// Returns whether the rank may read more.
+fn wait_for_room(to_rank: &PipeWriter, stopped: &PipeReader) -> bool {
+    let mut awaited = [PollFd::new(to_rank, PollFlags::OUT), PollFd::new(stopped, PollFlags::IN)];
+    retry_on_intr(|| poll(&mut awaited, None)) == Ok(1) && awaited[0].revents() == PollFlags::OUT
 }

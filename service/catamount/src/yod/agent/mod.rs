@@ -7,6 +7,7 @@ mod funnel;
 mod input;
 mod post;
 mod relay;
+mod vigil;
 
 use super::cluster::branch::{self, Branch, Watch};
 use super::cluster::protocol::{self, AGENT_ARGUMENT, Answer, Charter, Message, Order, START_LIMIT, Stage};
@@ -17,7 +18,7 @@ use super::{cluster, describe, loopback, say, signals};
 use funnel::{Funnel, Spout};
 use input::Feeder;
 use machine::network::{self, Channel, Port};
-use machine::slurm::task;
+use machine::slurm::{secrecy::Party, task};
 use machine::{Machine, Member, Partition};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::alarm;
@@ -29,7 +30,11 @@ use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::{env, io, thread};
+use vigil::Vigil;
 use wire::{Nid, control};
+
+/// A node may be silent for this many times as long as a host, since it may only be starved of its own.
+const NODE_SILENCES: u32 = 2;
 
 /// If this process was started as an agent, serves as one and returns the status to exit with.
 pub fn serve_if_asked() -> Option<ExitCode> {
@@ -55,15 +60,20 @@ impl Agent {
     fn serve(&self) -> Result<u8, Error> {
         // So far it has nothing to clean up and nobody to watch, so this ends it if its host is cut off.
         alarm::set(3 * START_LIMIT.as_secs() as u32);
-        self.answer(&Answer::Hello(task::launcher_address()))?;
+        let party = Party::new().cannot("get random numbers")?;
+        self.answer(&Answer::Hello(task::launcher_address(), party.public()))?;
         let charter = match next_order() {
             Order::Prepare(charter) => charter,
+            Order::Sweep(token) => {
+                services::sweep(token);
+                return Ok(0);
+            }
             other => return Ok(exit_status(&other)),
         };
         let (station, prepared) = Station::take(&charter, &self.host)?;
         services::raise_descriptor_limit(station.ranks.count, 1)?;
         let member = Member {
-            key: charter.key,
+            key: party.mask(charter.keys[station.ranks.index as usize], charter.masked_by).cannot("take the key")?,
             cpus: station.claim.as_ref().map(|claim| claim.cpus.clone()),
             crowded: prepared.crowded,
         };
@@ -75,7 +85,7 @@ impl Agent {
         alarm::cancel();
         let sender = self.sender.clone();
         let on_signal = move |signal| {
-            cluster::let_slurm_finish(signal);
+            cluster::cancellation::let_slurm_finish(signal);
             _ = sender.send(Input::Signal(signal));
         };
         signals::listen(SigSet::from(Signal::SIGCONT), on_signal).cannot("listen for signals")?;
@@ -137,8 +147,9 @@ impl Agent {
         let iod = server.map(|server| iod.get_or_init(|| server));
 
         let awaited = [Stage::Ready, Stage::Stopped].map(|stage| (stage, sources.clone())).into();
-        let (machine, services, pmi) = (&machine, &services, &pmi);
-        let relay = Relay { ranks, machine, services, pmi, iod, branch, settlement, streams, outlets, feeder, awaited };
+        let (machine, services, pmi, vigil) = (&machine, &services, &pmi, Vigil::new(charter.silence * NODE_SILENCES));
+        let relay =
+            Relay { ranks, machine, services, pmi, iod, branch, settlement, streams, outlets, feeder, awaited, vigil };
         let status = relay.run(&self.inputs);
         machine.stop();
         Ok(status)
@@ -150,7 +161,7 @@ impl Agent {
         let heard = watch.clone();
         let on_traffic =
             move |event| _ = heard.receive(event).map(|(from, message)| sender.send(Input::Tree(from, message)));
-        let port = Port::start(own_id, charter.key, machine.network().attach(own_id)?, on_traffic)?;
+        let port = Port::start(own_id, machine.network().key(), machine.network().attach(own_id)?, on_traffic)?;
         let sender = self.sender.clone();
         let on_silent = move |id, was_heard| _ = sender.send(Input::Silent(id, was_heard));
         let branch = Branch::join(&charter.brief.map, Some(index), (port.sender(), watch), charter.silence, on_silent)?;

@@ -2,6 +2,7 @@
 
 use super::funnel::{Action, Funnel};
 use super::input::Feeder;
+use super::vigil::Vigil;
 use crate::yod::cluster::branch::{self, Branch, SignalCounts};
 use crate::yod::cluster::protocol::{Message, Stage};
 use crate::yod::error::status;
@@ -56,13 +57,19 @@ pub struct Relay<'a> {
     pub feeder: Option<Feeder>,
     /// The stages that the subtree has not reached, and whom each waits for: children, and the agent itself.
     pub awaited: BTreeMap<Stage, BTreeSet<Nid>>,
+    /// The watch on the node.
+    pub vigil: Vigil,
 }
 
 impl Relay<'_> {
     /// Serves until it is to exit, and returns the status.
     pub fn run(mut self, inputs: &Receiver<Input>) -> u8 {
         let (mut own_signals, mut signals) = (BTreeMap::new(), SignalCounts::default());
-        for input in inputs {
+        loop {
+            if self.vigil.time_left().is_zero() {
+                self.listen_to_node();
+            }
+            let Ok(input) = inputs.recv_timeout(self.vigil.time_left()) else { continue };
             match input {
                 Input::Exit(status) => return status,
                 Input::Silent(id, _) if Some(id) == self.branch.parent => {
@@ -135,7 +142,10 @@ impl Relay<'_> {
                     // It says so once when it has booted, and again when it has the settlement.
                     match self.settlement.take() {
                         Some(settlement) => self.machine.sender().send(from, Channel::Control, settlement),
-                        None => self.reached(Stage::Ready, self.own_id()),
+                        None => {
+                            self.vigil.booted();
+                            self.reached(Stage::Ready, self.own_id());
+                        }
                     }
                 }
             }
@@ -147,7 +157,21 @@ impl Relay<'_> {
         }
     }
 
-    fn pause(&self, is_paused: bool) {
+    fn listen_to_node(&mut self) {
+        let (nid, network) = (self.ranks.nid, self.machine.sender());
+        // Without a connection there is nothing to probe, so this makes one for the next round.
+        let call = || {
+            network.send(nid, Channel::Control, wire::encode(&control::Message::Ping));
+            true
+        };
+        let failure = self.vigil.end_round(|| network.hears(nid).unwrap_or_else(call));
+        if let Some(cause) = failure.filter(|_| self.streams.is_some()) {
+            self.branch.up(&Message::Down(nid, cause));
+        }
+    }
+
+    fn pause(&mut self, is_paused: bool) {
+        self.vigil.is_paused = is_paused;
         if is_paused { self.machine.pause() } else { self.machine.resume() }
     }
 

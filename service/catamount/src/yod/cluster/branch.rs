@@ -126,10 +126,7 @@ impl Branch {
         let at_first = FIRST_WORD.saturating_sub(silence).div_duration_f32(period) as u32;
         children.iter().for_each(|child| watch.add(agent(child.nid), ROUNDS, at_first));
         parent.iter().for_each(|&parent| watch.add(parent, ROUNDS_FOR_A_PARENT, at_first));
-        let subtree = |child: &NodeRanks| {
-            let end = map.node_at(map.subtree(child.index).end).map_or(map.size(), |next| next.first.0);
-            (agent(child.nid), child.first.0..end)
-        };
+        let subtree = |child: &NodeRanks| (agent(child.nid), map.ranks_of(map.subtree(child.index)));
         let branch = Self { sender, watch, parent, subtrees: children.iter().map(subtree).collect() };
         let beating = branch.clone();
         thread::Builder::new().name("watch".into()).spawn(move || {

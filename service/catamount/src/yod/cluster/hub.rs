@@ -1,22 +1,19 @@
 //! yod's end of the tree: the thread that hears the agents and Slurm, and tells the driver what concerns the job.
 
 use super::branch::{self, Branch, SignalCounts};
+use super::cancellation;
 use super::input::Lender;
 use super::protocol::{Answer, Batch, Message, Post, Stage};
 use crate::yod::driver::Inbox;
-use crate::yod::job::Event;
 use machine::slurm::{self, Cancellation};
+use progress::Event;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddrV4;
 use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::thread;
 use std::time::Duration;
 use wire::Nid;
 use wire::control::{self, NodeInfo};
-
-/// How much of the time that Slurm gives a cancelled job is kept for stopping the nodes.
-const CLEAN_UP: Duration = Duration::from_secs(2);
 
 /// What the hub hears.
 pub enum Input {
@@ -35,7 +32,9 @@ pub struct Tally {
     pub gone: BTreeSet<Nid>,
     /// The first of those, and why.
     pub first_loss: Option<(Nid, String)>,
-    /// Whether any is silent, so that `srun` may wait for it for ever.
+    /// The nodes whose agents did not exit by themselves, and so removed nothing.
+    pub killed: BTreeSet<Nid>,
+    /// Whether any agent is silent, so that `srun` may wait for it for ever.
     pub has_silence: bool,
     /// Whether `srun` has ended.
     pub is_over: bool,
@@ -110,10 +109,11 @@ impl Hub {
                 }
                 Input::Step(slurm::Event::TasksEnded { hosts, how }) => {
                     let ended = hosts.iter().filter_map(|host| nodes.get(host));
+                    self.board.lock().killed.extend(ended.clone().filter(|_| !how.starts_with("Exited")));
                     ended.for_each(|&nid| self.lose(nid, format!("its agent ended, and Slurm says: {how}")));
                 }
                 Input::Step(slurm::Event::Cancelled(why)) => _ = self.board.lock().cancellation.get_or_insert(why),
-                Input::Step(slurm::Event::Doomed(grace)) => self.end_within(grace),
+                Input::Step(slurm::Event::Doomed(grace)) => cancellation::end_within(grace, self.inbox.clone()),
                 Input::Step(slurm::Event::Ended) => {
                     let children = self.branch.children().into_iter().filter_map(branch::node_of);
                     children.for_each(|nid| self.lose(nid, "the srun that started its agent has ended".into()));
@@ -153,15 +153,6 @@ impl Hub {
             }
             _ => {}
         }
-    }
-
-    /// Ends the job shortly before Slurm would, which would leave the agents no time to clean up.
-    fn end_within(&self, grace: Duration) {
-        let (inbox, error) = (self.inbox.clone(), super::cancelled(&Cancellation::Other(None), None));
-        thread::spawn(move || {
-            thread::sleep(grace - CLEAN_UP.min(grace / 2));
-            inbox.event(Event::Evicted(error.status, error.message));
-        });
     }
 
     /// Ends the job, and has nobody wait for node `nid`'s agent.

@@ -5,6 +5,7 @@
 //! and to watch each other. So once the job has started, yod hears from four hosts at most.
 
 pub mod branch;
+pub mod cancellation;
 mod hub;
 mod input;
 mod muster;
@@ -13,9 +14,8 @@ pub mod protocol;
 pub mod variables;
 
 use super::driver::Inbox;
-use super::error::{Context, Error, status};
-use super::job::Event;
-use super::options::{self, Options};
+use super::error::{Context, Error};
+use super::options::{self, Options, System};
 use super::services::Brief;
 use super::streams::tap::Sink;
 use super::streams::{self, Outlets, Printer, Streams};
@@ -24,11 +24,12 @@ use branch::{Branch, LAUNCHER, Watch};
 use hub::{Board, Hub, Input, Outlet};
 use input::Lender;
 use machine::network::{self, Network, Sender};
+use machine::slurm::Step;
 use machine::slurm::address::{self, Interfaces};
-use machine::slurm::{Cancellation, Step};
+use machine::slurm::secrecy::Party;
 use machine::{Accel, Handover, Node, Partition, host};
 use muster::Muster;
-use nix::sys::signal::Signal;
+use progress::Event;
 use protocol::{Answer, Batch, Charter, Message, Order, Post, Prepared, Stage};
 use rustix::io::Errno;
 use std::collections::BTreeSet;
@@ -53,9 +54,6 @@ const EXIT_LIMIT_AFTER_SILENCE: Duration = Duration::from_secs(5);
 /// How long yod waits for its children to hear that it is about to stop.
 const PAUSE_LIMIT: Duration = Duration::from_secs(1);
 
-/// How long Slurm may take between the first and the last of the processes that it signals.
-const SIGNAL_SPREAD: Duration = Duration::from_millis(300);
-
 /// The hosts that a job is to run on.
 pub struct Hosts {
     /// Slurm's number for the allocation.
@@ -71,6 +69,8 @@ pub struct Cluster {
     branch: Branch,
     board: Arc<Board>,
     wants_consoles: bool,
+    /// The job's token, if it has files on the hosts.
+    scratch: Option<u64>,
     /// Each host's part, in the order of the map.
     pub posts: Vec<Post>,
     /// What each agent found, in the same order.
@@ -82,15 +82,19 @@ pub struct Cluster {
 impl Cluster {
     /// Starts the agents, and has them boot their nodes. `inbox` hears what happens from then on.
     pub fn start(hosts: Hosts, options: &Options, brief: &Brief, inbox: Inbox) -> Result<(Self, Streams), Error> {
-        let (key, outlets) =
-            (host::random().cannot("get random numbers")?, Outlets::find().cannot("examine the output")?);
+        let (key, party) = host::random().and_then(|key| Ok((key, Party::new()?))).cannot("get random numbers")?;
+        let outlets = Outlets::find().cannot("examine the output")?;
         let (interfaces, silence) = (interfaces()?, oversight::silence(true)?);
         let directory = describe::bytes(describe::current_directory()?);
         let (to_hub, inputs) = mpsc::channel();
         let name = Path::new(&options.subsets[0].command[0]).file_name().unwrap_or_default().to_string_lossy();
         let mut muster = Muster::start(&hosts.posts, &name, (to_hub.clone(), inputs))?;
 
-        let seen = muster.hear(|answer| if let Answer::Hello(seen) = answer { Some(seen) } else { None })?;
+        let hello = |answer| if let Answer::Hello(seen, public) = answer { Some((seen, public)) } else { None };
+        let (seen, publics): (Vec<_>, Vec<_>) = muster.hear(hello)?.into_iter().unzip();
+        let keys = publics.into_iter().map(|agent| party.mask(key, agent)).collect::<io::Result<_>>();
+        let (keys, masked_by) =
+            (keys.cannot("give the agents a key").map_err(|it| muster.dismiss(it))?, party.public());
         // A login host need not have the interface that the others are to use.
         let own = interfaces.and_then(|interfaces| interfaces.address()).unwrap_or_else(|| address::of_launcher(&seen));
         let (socket, launcher) = bind(own).map_err(|error| muster.dismiss(error))?;
@@ -98,7 +102,9 @@ impl Cluster {
         let (allocation, posts, brief, memory) =
             (*allocation, posts.clone(), variables::without_ours(brief, options), options.memory);
         let (map, pmi_job) = (brief.map.clone(), brief.for_pmi(PathBuf::new(), PathBuf::new(), false));
-        let charter = Charter { key, launcher, posts, brief, resources, memory, directory, outlets, silence };
+        let scratch = (brief.system == System::Linux).then_some(brief.token);
+        let charter =
+            Charter { keys, masked_by, launcher, posts, brief, resources, memory, directory, outlets, silence };
         muster.order(&Order::Prepare(charter.into()));
         let prepared = muster.hear(|answer| if let Answer::Prepared(it) = answer { Some(it) } else { None })?;
         let addresses: Vec<_> = prepared.iter().map(|prepared| prepared.address).collect();
@@ -133,8 +139,8 @@ impl Cluster {
         let (pmi, board) = (Arc::new(pmi.map_err(Error::launcher)?), Arc::<Board>::default());
         let children = BTreeSet::from_iter(branch.children());
         board.lock().awaited = [Stage::Ready, Stage::Stopped].map(|stage| (stage, children.clone())).into();
-        let cluster =
-            Self { step, network, branch, board, wants_consoles: options.verbose, posts: hosts.posts, prepared, pmi };
+        let (wants_consoles, posts) = (options.verbose, hosts.posts);
+        let cluster = Self { step, network, branch, board, wants_consoles, scratch, posts, prepared, pmi };
         let streams = cluster.serve(options, map.size(), outlets, inbox, inputs).cannot("carry the ranks' streams")?;
         Ok((cluster, streams))
     }
@@ -186,13 +192,22 @@ impl Cluster {
         let loss = self.board.lock().first_loss.clone();
         let error = error.or(loss.map(|(nid, cause)| verdict::node_failed(names, nid, &cause)));
         let explained = || match &self.board.lock().cancellation {
-            Some(why) if error.is_some() => Some(cancelled(why, error.as_ref())),
+            Some(why) if error.is_some() => Some(cancellation::explain(why, error.as_ref())),
             _ => error.clone(),
         };
+        let was_over = self.board.lock().is_over;
         self.step.order(&wire::encode(&Order::Exit(explained().map_or(0, |error| error.status))));
         let limit = if self.board.lock().has_silence { EXIT_LIMIT_AFTER_SILENCE } else { EXIT_LIMIT };
         self.board.wait(limit, |tally| tally.is_over || tally.has_silence && tally.gone.len() == self.posts.len());
+        self.sweep(was_over);
         explained()
+    }
+
+    /// Removes the job's files from the hosts whose agents were killed, as `all` are when `srun` ends before its time.
+    fn sweep(&self, all: bool) {
+        let killed = self.board.lock().killed.clone();
+        let posts = Vec::from_iter(self.posts.iter().filter(|post| all || killed.contains(&post.nid)).cloned());
+        self.scratch.filter(|_| !posts.is_empty()).into_iter().for_each(|token| muster::sweep(&posts, token));
     }
 
     /// What Slurm and the agents last wrote to standard error.
@@ -260,14 +275,6 @@ impl Partition for Cluster {
     }
 }
 
-/// Waits before `signal` is passed on, unless it is a terminal's. If Slurm is giving it to every process, the PCTs will
-/// then know that their ranks have had it.
-pub fn let_slurm_finish(signal: Signal) {
-    if !matches!(signal, Signal::SIGINT | Signal::SIGTSTP | Signal::SIGCONT) {
-        thread::sleep(SIGNAL_SPREAD);
-    }
-}
-
 /// The interfaces that the user has chosen.
 pub fn interfaces() -> Result<Option<Interfaces>, Error> {
     options::variable("YOD_INTERFACE", str::parse)
@@ -294,35 +301,5 @@ fn print(batches: &Receiver<(Nid, Batch)>, to: &mut Printer, size: u32, credit: 
             Err(RecvTimeoutError::Disconnected) => return (0..size).try_for_each(|rank| to.take(Rank(rank), &[])),
         }
         to.flush()?;
-    }
-}
-
-/// How a job ends that Slurm has cancelled, and that showed it by `error`.
-fn cancelled(why: &Cancellation, error: Option<&Error>) -> Error {
-    let Cancellation::Other(reason) = why else {
-        return Error::new(status::TIME_LIMIT, "the job reached Slurm's time limit; ask for more with --time");
-    };
-    let what =
-        format!("Slurm cancelled the job{}", reason.as_ref().map(|it| format!(", for {it}")).unwrap_or_default());
-    let killed = status::signaled(Signal::SIGKILL as u8);
-    match error.filter(|error| ![status::LAUNCHER, killed].contains(&error.status)) {
-        Some(error) => Error::new(error.status, format_args!("{what}: {}", error.message)),
-        // Ranks or agents were killed, which is no fault of theirs or of their hosts.
-        None => Error::new(killed, what),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cancelled_job_keeps_its_ranks_status_and_blames_no_host() {
-        let (rank, host) = (Error::new(143, "rank 0 was killed"), Error::launcher("node 0 failed"));
-        let preempted = Cancellation::Other(Some("preemption".into()));
-        let expected = Error::new(143, "Slurm cancelled the job, for preemption: rank 0 was killed");
-        assert_eq!(cancelled(&preempted, Some(&rank)), expected);
-        assert_eq!(cancelled(&Cancellation::Other(None), Some(&host)), Error::new(137, "Slurm cancelled the job"));
-        assert_eq!(cancelled(&Cancellation::TimeLimit, Some(&rank)).status, status::TIME_LIMIT);
     }
 }

@@ -1,5 +1,6 @@
 //! Starting the agents through `srun`, and hearing from each of them.
 
+use super::cancellation;
 use super::hub::Input;
 use super::placement::OPT_OUT;
 use super::protocol::{self, AGENT_ARGUMENT, Answer, Order, Post, START_LIMIT};
@@ -11,7 +12,7 @@ use std::env;
 use std::io::ErrorKind;
 use std::path::{self, PathBuf};
 use std::process::Command;
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 /// How long Slurm may take to start a step, which includes the site's prolog.
@@ -20,7 +21,18 @@ const SLURM_LIMIT: Duration = Duration::from_secs(600);
 /// How long agents that have been sent away may take to go, and Slurm to say what went wrong.
 const DISMISSAL_LIMIT: Duration = Duration::from_secs(3);
 
+/// How long a [`sweep`] may take.
+const SWEEP_LIMIT: Duration = Duration::from_secs(10);
+
 const SIGNAL_POLL: Duration = Duration::from_millis(50);
+
+/// Has new agents remove what killed ones have left at `posts` of the job with `token`, if the allocation still stands.
+pub fn sweep(posts: &[Post], token: u64) {
+    if let Ok(muster) = Muster::start(posts, "clean-up", mpsc::channel()) {
+        muster.order(&Order::Sweep(token));
+        muster.wait_for_end(SWEEP_LIMIT);
+    }
+}
 
 /// Agents that are starting.
 pub struct Muster<'a> {
@@ -78,7 +90,9 @@ impl<'a> Muster<'a> {
                     }
                 }
                 Ok(Input::Step(slurm::Event::TasksEnded { hosts, how })) => return Err(self.not_started(&hosts, &how)),
-                Ok(Input::Step(slurm::Event::Cancelled(why))) => return Err(self.dismiss(super::cancelled(&why, None))),
+                Ok(Input::Step(slurm::Event::Cancelled(why))) => {
+                    return Err(self.dismiss(cancellation::explain(&why, None)));
+                }
                 Ok(Input::Step(slurm::Event::Ended)) => {
                     let advice = if self.has_begun { "" } else { "; if the allocation is over, unset SLURM_JOB_ID" };
                     return Err(Error::launcher(format_args!("srun failed{}{advice}", self.remarks())));
@@ -97,11 +111,15 @@ impl<'a> Muster<'a> {
     /// Sends the agents away with the status of `error`, and returns that.
     pub fn dismiss(&self, error: Error) -> Error {
         self.order(&Order::Exit(error.status));
-        let deadline = Instant::now() + if self.has_begun { DISMISSAL_LIMIT } else { DISMISSAL_LIMIT / 4 };
+        self.wait_for_end(if self.has_begun { DISMISSAL_LIMIT } else { DISMISSAL_LIMIT / 4 });
+        error
+    }
+
+    fn wait_for_end(&self, limit: Duration) {
+        let deadline = Instant::now() + limit;
         while let Ok(input) = self.inputs.recv_timeout(deadline.saturating_duration_since(Instant::now()))
             && !matches!(input, Input::Step(slurm::Event::Ended))
         {}
-        error
     }
 
     fn open(&self, task::Answer { host, build, bytes }: &task::Answer) -> Result<Answer, Error> {

@@ -5,6 +5,7 @@
 
 use crate::yod::services::Brief;
 use crate::yod::streams::Outlets;
+use machine::slurm::secrecy::Public;
 use serde::{Deserialize, Serialize};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::ops::Range;
@@ -33,13 +34,17 @@ pub enum Order {
     Start(Vec<SocketAddrV4>),
     /// Leave nothing behind, and exit with the job's status, which makes it the step's.
     Exit(u8),
+    /// In a step of its own, instead of all these: remove what killed agents have left of the job with this token.
+    Sweep(u64),
 }
 
 /// All that an agent needs to know of a job.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Charter {
-    /// What authenticates the job's messages.
-    pub key: [u8; 16],
+    /// What authenticates the job's messages, masked for each agent in the order of the map.
+    pub keys: Vec<[u8; 16]>,
+    /// Who has masked them.
+    pub masked_by: Public,
     /// Where yod is.
     pub launcher: SocketAddrV4,
     /// The hosts, in the order of the map.
@@ -74,8 +79,8 @@ pub struct Post {
 /// From an agent to yod.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
-    /// It has started, and saw `srun` at this address.
-    Hello(Option<Ipv4Addr>),
+    /// It has started, saw `srun` at this address, and wants the key masked for this.
+    Hello(Option<Ipv4Addr>, Public),
     /// It has done [`Order::Prepare`].
     Prepared(Prepared),
     /// It cannot go on, for this reason, and waits for [`Order::Exit`].
