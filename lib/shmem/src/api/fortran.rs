@@ -5,10 +5,10 @@
 use super::atomics::{Bits, plain as atomics};
 use super::collectives::{And, Max, Min, Or, Product, Reduction, Sum, Xor, counted, set};
 use super::transfers::plain as transfers;
-use super::{setup, waits};
+use super::{locks, setup, waits};
 use crate::collective::{Complex, Reducible};
 use crate::fault::fatal;
-use crate::lock::SmallLock;
+use crate::lock::TicketLock;
 use crate::settings::VENDOR;
 use crate::world::World;
 use std::ffi::c_int;
@@ -125,23 +125,6 @@ unsafe extern "C" fn info_get_name(name: *mut u8, len: usize) {
     }
 }
 
-extern "C" fn set_lock(lock: *mut u32) {
-    SmallLock::at(World::current(), lock).set();
-}
-
-extern "C" fn clear_lock(lock: *mut u32) {
-    SmallLock::at(World::current(), lock).clear();
-}
-
-extern "C" fn test_lock(lock: *mut u32) -> c_int {
-    let world = World::current();
-    let is_busy = !SmallLock::at(world, lock).try_set();
-    if is_busy {
-        world.polled();
-    }
-    is_busy.into()
-}
-
 /// The error codes of the heap's routines.
 const NOT_POSITIVE: c_int = -1;
 const NO_MEMORY: c_int = -2;
@@ -200,9 +183,9 @@ fortran! {
     "shmem_barrier_all" => setup::barrier_all;
     "shmem_sync_all" => setup::sync_all;
     "shmem_barrier" => barrier;
-    "shmem_set_lock" => set_lock;
-    "shmem_clear_lock" => clear_lock;
-    "shmem_test_lock" => test_lock;
+    "shmem_set_lock" => locks::set::<TicketLock>;
+    "shmem_clear_lock" => locks::clear::<TicketLock>;
+    "shmem_test_lock" => locks::test::<TicketLock>;
     "shmem_swap" => swap::<u32>;
     "shmem_wait" => wait::<i32>;
     "shmem_wait_until" => wait_until::<i32>;

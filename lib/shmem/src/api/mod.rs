@@ -102,6 +102,7 @@ macro_rules! for_reals {
 mod atomics;
 mod collectives;
 mod fortran;
+mod locks;
 mod setup;
 mod teams;
 mod transfers;

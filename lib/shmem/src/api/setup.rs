@@ -1,7 +1,6 @@
-//! Starting and stopping, queries, the heap, ordering and locks.
+//! Starting and stopping, queries, the heap and ordering.
 
 use crate::context::{Handle, out_of_range};
-use crate::lock::Lock;
 use crate::settings::{VENDOR, VERSION};
 use crate::world::{self, MULTIPLE, SINGLE, World};
 use crate::{ending, team};
@@ -143,23 +142,6 @@ pub extern "C" fn sync_all() {
     world.everyone().sync(world);
 }
 
-extern "C" fn set_lock(lock: *mut u64) {
-    Lock::at(World::current(), lock).set();
-}
-
-extern "C" fn clear_lock(lock: *mut u64) {
-    Lock::at(World::current(), lock).clear();
-}
-
-extern "C" fn test_lock(lock: *mut u64) -> c_int {
-    let world = World::current();
-    let is_busy = !Lock::at(world, lock).try_set();
-    if is_busy {
-        world.polled();
-    }
-    is_busy.into()
-}
-
 /// For `shmem_pcontrol`, which is there for profilers to replace, and the cache routines: caches are coherent.
 pub extern "C" fn nothing() {}
 
@@ -189,9 +171,6 @@ export! {
     "ctx_quiet" => ctx_quiet;
     "barrier_all" => barrier_all;
     "sync_all" => sync_all;
-    "set_lock" => set_lock;
-    "clear_lock" => clear_lock;
-    "test_lock" => test_lock;
     "pcontrol" => nothing;
     "clear_cache_inv" => nothing;
     "set_cache_inv" => nothing;
