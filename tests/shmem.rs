@@ -189,3 +189,12 @@ fn a_pe_that_leaves_ends_the_job(os: &str) {
         assert_eq!(run("global7").status, 7);
     }
 }
+
+#[test]
+fn a_pe_that_polls_for_those_that_left_is_named_once_and_may_go_on() {
+    let mut running = fault("-os linux -sz 3 -VN2", "poll").spawn();
+    running.wait_for("exited without calling shmem_finalize, and 10 seconds later PE 0 still runs", 1);
+    std::fs::write(running.path("enough"), "").unwrap();
+    let job = running.finish();
+    assert_eq!(job.assert_success().stdout.lines().count(), 1, "{job}");
+}

@@ -9,6 +9,7 @@ use crate::memory::Place;
 use crate::world::{UNWATCHED, World};
 use crate::{Pe, locked};
 use std::ffi::{CStr, c_int, c_void};
+use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -20,7 +21,11 @@ const RUNNING: u64 = 0;
 const LEFT: u64 = u64::MAX;
 const TICK_BITS: u32 = 32;
 
-/// How long PEs with threads, whose waits prove nothing, may go on after one has exited without `shmem_finalize`.
+/// On PE 0: whether some PE has said that it has deserted, and is being kept waiting.
+const WARNED: Place = Place::control(size_of::<u64>());
+
+/// How long the others may go on after one PE has exited without `shmem_finalize`. Then the job ends if it has threads,
+/// whose waits prove nothing. If not, the user is told: a PE that polls for ever looks just like one that works.
 const GRACE: Duration = Duration::from_secs(10);
 
 /// The status given to `shmem_global_exit`.
@@ -29,8 +34,14 @@ static GLOBAL_EXIT: OnceLock<c_int> = OnceLock::new();
 /// Whether the program is exiting with 0.
 static EXITS_WELL: AtomicBool = AtomicBool::new(false);
 
-static VIGIL: Mutex<Vigil> =
-    Mutex::new(Vigil { waits: 0, way: Way::Finalize, since: None, running: Pe(0), stalled: Vec::new() });
+static VIGIL: Mutex<Vigil> = Mutex::new(Vigil {
+    waits: 0,
+    way: Way::Finalize,
+    since: None,
+    has_warned: false,
+    running: Pe(0),
+    stalled: Vec::new(),
+});
 
 /// How a PE came to leave.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +58,7 @@ struct Vigil {
     waits: u32,
     way: Way,
     since: Option<Instant>,
+    has_warned: bool,
     /// The PE that was last seen running, and so probably still is.
     running: Pe,
     /// The states of the PEs that had not left, when none was running.
@@ -92,17 +104,19 @@ pub fn resume(world: &World) {
 }
 
 impl Vigil {
-    /// Ends the job if every PE that has not left has stayed in one wait, and looked again, since all were seen waiting.
+    /// Ends the job if every PE that has not left has stayed in one wait, and looked again, since all were waiting.
     fn watch(&mut self, world: &World) {
         let how =
             if self.way == Way::Finalize { "called shmem_finalize" } else { "exited without calling shmem_finalize" };
-        if self.way == Way::Desertion
-            && world.has_threads
-            && self.since.get_or_insert_with(Instant::now).elapsed() >= GRACE
-        {
+        let is_overdue = self.way == Way::Desertion && self.since.get_or_insert_with(Instant::now).elapsed() >= GRACE;
+        if is_overdue && world.has_threads {
             fatal!("this PE {how}, and {} seconds later others have not finished", GRACE.as_secs());
         }
-        let now = self.census(world).unwrap_or_default();
+        let census = self.census(world);
+        if is_overdue && census.is_none() && !mem::replace(&mut self.has_warned, true) {
+            self.warn(world, how);
+        }
+        let now = census.unwrap_or_default();
         let pairs = || self.stalled.iter().zip(&now);
         let is_same_wait =
             |(before, now): (&(Pe, u64), &(Pe, u64))| before.0 == now.0 && (before.1 ^ now.1) >> TICK_BITS == 0;
@@ -110,6 +124,16 @@ impl Vigil {
             self.stalled = now;
         } else if pairs().all(|(before, now)| now.1 >= before.1 + 2) {
             fatal!("this PE {how}, but {} still waits, and no PE is left to end that wait", now[0].0);
+        }
+    }
+
+    /// Says what the job is waiting for, unless another PE has.
+    fn warn(&self, world: &World, how: &str) {
+        if world.fetch(Word::new(Pe(0), WARNED, Width::Eight), Change::Set(1)) == 0 {
+            let (seconds, running) = (GRACE.as_secs(), self.running);
+            fault::say(format_args!(
+                "this PE {how}, and {seconds} seconds later {running} still runs; the job hangs if it polls for this PE"
+            ));
         }
     }
 
@@ -196,7 +220,7 @@ fn mpi_says(query: &CStr) -> bool {
     // SAFETY: that is both queries' type.
     unsafe {
         let found = libc::dlsym(libc::RTLD_DEFAULT, query.as_ptr());
-        std::mem::transmute::<*mut c_void, Option<Query>>(found).map(|query| query(&mut flag));
+        mem::transmute::<*mut c_void, Option<Query>>(found).map(|query| query(&mut flag));
     }
     flag != 0
 }

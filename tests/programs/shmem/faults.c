@@ -18,6 +18,11 @@ int main(int argc, char **argv) {
         shmem_free(all);
         return 0;
     }
+    if (IS("poll")) {
+        dup2(STDOUT_FILENO, STDERR_FILENO);
+        while (me == 0 && !shmem_test(&global, SHMEM_CMP_NE, 0L) && access("enough", F_OK) != 0) usleep(10000);
+        return 0;
+    }
     long *block = shmem_malloc(IS("sizes") ? 8 + me : 8);
     if (me == size - 1) {
         if (IS("stack")) shmem_p(&local, 1L, 0);
