@@ -10,8 +10,8 @@ pub const LONG: usize = 512 << 10;
 /// So long copies go in pieces of this size.
 const PIECE: usize = 64 << 10;
 
-/// From here on, source and target overflow a core's share of the last cache. An ordinary store would then read each line
-/// from memory only to overwrite it.
+/// From here on, source and target overflow a core's share of the last cache. An ordinary store would then read each
+/// line from memory only to overwrite it.
 const UNCACHED: usize = 4 << 20;
 
 const LINE: usize = 64;
@@ -20,7 +20,7 @@ const LINE: usize = 64;
 /// Intel's its own choice stands: some of them stream slowly.
 static SHOULD_STREAM: LazyLock<bool> = LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Auth");
 
-/// As `memmove`. Other cores see all of the copy before any later store.
+/// As `memmove`. Other cores see the copy after every earlier store, and before any later one.
 ///
 /// # Safety
 /// `len` bytes can be read at `from` and written at `to`.
@@ -33,13 +33,19 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
             ..UNCACHED => {
                 (0..len).step_by(PIECE).for_each(|at| to.add(at).copy_from(from.add(at), PIECE.min(len - at)))
             }
-            _ if *SHOULD_STREAM => stream(to, from, len),
-            _ => to.copy_from(from, len),
+            _ => {
+                // Streaming stores, ours or glibc's, may pass earlier ones too. `shmem_fence` relies on that order.
+                _mm_sfence();
+                if *SHOULD_STREAM { stream(to, from, len) } else { to.copy_from(from, len) }
+            }
         }
     }
 }
 
-/// Copies with stores that bypass the cache. The buffers do not overlap.
+/// Copies with stores that bypass the cache.
+///
+/// # Safety
+/// As for [`copy`], and the buffers do not overlap.
 unsafe fn stream(to: *mut u8, from: *const u8, len: usize) {
     let head = to.align_offset(LINE).min(len);
     let tail = len - (len - head) % LINE;
@@ -50,7 +56,7 @@ unsafe fn stream(to: *mut u8, from: *const u8, len: usize) {
             let (to, from) = (to.add(line).cast::<__m128i>(), from.add(line).cast::<__m128i>());
             (0..LINE / size_of::<__m128i>()).for_each(|at| _mm_stream_si128(to.add(at), _mm_loadu_si128(from.add(at))));
         }
-        // Unlike all others, these stores may pass a later one, such as the flag that announces them.
+        // Otherwise a later store, such as the flag that announces these, may pass them.
         _mm_sfence();
         to.add(tail).copy_from_nonoverlapping(from.add(tail), len - tail);
     }
