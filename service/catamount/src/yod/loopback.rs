@@ -25,6 +25,9 @@ const HEADERS: u32 = 20 + 8;
 /// Ethernet's usual MTU.
 const USUAL_MTU: u32 = 1500;
 
+/// What every host can reassemble (RFC 791). The link's headers need this much, so a narrower interface fragments.
+const LEAST_MTU: u32 = 576;
+
 /// Gives `job` a network, if it needs one and the host has one: a job that never uses Portals must run without.
 ///
 /// The socket keeps the ranks' port from being given to anybody else. Nothing is sent to it, nor read from it.
@@ -49,7 +52,7 @@ pub fn reserve_on_host(address: Ipv4Addr, ranks: u32) -> io::Result<(Host, Ports
     let ports =
         u16::try_from(ranks).ok().filter(|&ports| usize::from(ports) < PORTS.len()).ok_or(ErrorKind::AddrInUse)?;
     let mtu = interface(address).map_or(USUAL_MTU, |interface| interface.mtu);
-    let max_datagram = mtu.saturating_sub(HEADERS).min(Addresses::MAX_DATAGRAM.into()) as u16;
+    let max_datagram = (mtu.max(LEAST_MTU) - HEADERS).min(Addresses::MAX_DATAGRAM.into()) as u16;
     let hold = |port| UdpSocket::bind((address, port)).map(drop).and_then(|()| UdpSocket::bind((HOLDING, port)));
     for _ in 0..TRIES {
         let first = PORTS.start + u16::from_ne_bytes(random()?) % (PORTS.len() as u16 - ports);
