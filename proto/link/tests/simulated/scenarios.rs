@@ -199,3 +199,22 @@ fn a_connection_keeps_to_the_shorter_datagrams_of_its_two_ends_whoever_calls() {
         assert_eq!(world.medium.borrow().log.iter().map(|(_, datagram)| datagram.len()).max(), Some(DATAGRAM));
     }
 }
+
+#[test]
+fn an_idle_peer_is_heard_in_every_other_round_and_a_dead_one_never_even_from_a_recording() {
+    assert_eq!(World::pair().hears(0, 1), None);
+    let mut world = connected();
+    let round = |world: &mut World| {
+        let heard = world.hears(0, 1).unwrap();
+        world.settle();
+        heard
+    };
+    assert_eq!([(); 5].map(|()| round(&mut world)), [true, false, true, false, true]);
+
+    world.nodes[1].cut_off = true;
+    let recording = world.medium.borrow().log.clone();
+    for _ in 0..3 {
+        recording.iter().filter(|(to, _)| *to == 0).for_each(|(_, datagram)| world.inject(0, datagram));
+        assert!(!round(&mut world));
+    }
+}

@@ -247,6 +247,10 @@ impl World {
         self.nodes[node].link.forget(&self.view(node), Nid(peer as u32));
     }
 
+    pub fn hears(&self, node: usize, peer: usize) -> Option<bool> {
+        self.nodes[node].link.hears(&self.view(node), Nid(peer as u32))
+    }
+
     pub fn restart(&mut self, node: usize) {
         self.nodes[node] =
             Node::new(Config { nonce: self.medium.get_mut().random.rand_u64(), ..self.nodes[node].config });
