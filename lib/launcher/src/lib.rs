@@ -6,6 +6,7 @@
 mod socket;
 
 use socket::Socket;
+use std::ffi::CStr;
 use std::fmt::Display;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use wire::runtime::{self, Step};
@@ -70,6 +71,16 @@ pub fn put(key: &str, value: &str) -> Option<()> {
 /// What is stored under `key`. It does not wait for a put.
 pub fn get(key: &str) -> Option<String> {
     Some(ask(format_args!("get key={key}"))?.0.split_once(" value=")?.1.to_owned())
+}
+
+/// Whether this process's node runs QK, and not Linux.
+pub fn is_on_qk() -> bool {
+    // SAFETY: all zeros is a valid `utsname`, whose fields stay C strings.
+    unsafe {
+        let mut name: libc::utsname = std::mem::zeroed();
+        libc::uname(&mut name);
+        CStr::from_ptr(name.release.as_ptr()).to_string_lossy().contains("catamount")
+    }
 }
 
 /// This process's rank.

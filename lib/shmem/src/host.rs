@@ -2,7 +2,6 @@
 
 use qk_abi::layout::{NODE_PAGE, NodePage};
 use std::env;
-use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 use wire::smartmap::{Launch, VARIABLE};
 
@@ -16,13 +15,11 @@ pub enum Host {
 
 impl Host {
     pub fn find() -> Self {
-        // SAFETY: all zeros is a valid `utsname`, whose fields stay C strings.
-        let is_qk = unsafe {
-            let mut name: libc::utsname = std::mem::zeroed();
-            libc::uname(&mut name);
-            CStr::from_ptr(name.release.as_ptr()).to_string_lossy().contains("catamount")
-        };
-        if is_qk { Self::Qk } else { Self::Linux(env::var(VARIABLE).ok().and_then(|text| text.parse().ok())) }
+        if launcher::is_on_qk() {
+            Self::Qk
+        } else {
+            Self::Linux(env::var(VARIABLE).ok().and_then(|text| text.parse().ok()))
+        }
     }
 
     /// Whether there are fewer real cores than PEs.

@@ -1,4 +1,4 @@
-//! MPICH's temporary files in `/dev/shm`, which it has no setting to move, and leaves behind if it is killed while it needs them.
+//! MPICH's temporary files in `/dev/shm`, which it has no setting to move, and leaves behind if it is killed.
 //!
 //! Before one is made, an empty file of the same name is put in the job's scratch directory, and whoever removes that
 //! directory removes both. The file itself stays where MPICH wants it, as a rank without this library must find it too.

@@ -3,7 +3,6 @@
 use crate::span::Span;
 use qk_abi::layout::{NODE_PAGE, NodePage, USER_END};
 use std::cell::Cell;
-use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
@@ -73,7 +72,7 @@ impl Space {
     /// Takes the rank's SMARTMAP slot, if this is QK and the slot is free.
     pub fn attach() -> Option<Self> {
         // A sandbox on Linux may kill a process for a call that it does not know, so ask only QK.
-        if !is_qk() {
+        if !launcher::is_on_qk() {
             return None;
         }
         // SAFETY: the call takes no arguments, and changes no mapping of ours.
@@ -104,14 +103,5 @@ impl Space {
                 unsafe { libc::syscall(qk_abi::smartmap::FLUSH as libc::c_long) };
             }
         }
-    }
-}
-
-fn is_qk() -> bool {
-    // SAFETY: all zeros is a valid `utsname`, whose fields stay C strings.
-    unsafe {
-        let mut name: libc::utsname = std::mem::zeroed();
-        libc::uname(&mut name);
-        CStr::from_ptr(name.release.as_ptr()).to_string_lossy().contains("catamount")
     }
 }

@@ -38,7 +38,6 @@ pub trait Channel: Send {
 /// The system that the process runs on.
 #[inline]
 pub fn current() -> &'static dyn Backend {
-    static IS_QK: LazyLock<bool> =
-        LazyLock::new(|| rustix::system::uname().release().to_string_lossy().contains("catamount"));
+    static IS_QK: LazyLock<bool> = LazyLock::new(launcher::is_on_qk);
     if *IS_QK { &qk::Qk } else { &linux::Linux }
 }
