@@ -111,6 +111,10 @@ impl HostFile {
         let (is_inherited, is_device) = (self.handle().as_inherited().is_some(), status.stat.kind() == S_IFCHR);
         let believed = match self.body {
             Body::Stream(_) => !(is_inherited && is_device),
+            // A loader asks after it has read the first block, which may take long to come down the tree.
+            Body::Regular { ref file, .. } if self.handle().is_shared() && file.program(&self.opening).is_some() => {
+                stamp.age(task.platform()) < relay::LIFETIME
+            }
             Body::Regular { .. } | Body::Directory(_) => !self.flags.writable() && stamp.is_fresh(task.platform()),
             Body::Direct => false,
         };
