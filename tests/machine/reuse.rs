@@ -58,6 +58,19 @@ fn a_node_keeps_programs_between_jobs_and_never_runs_one_that_has_changed() {
     }
 }
 
+#[test]
+fn what_a_node_keeps_of_an_earlier_job_counts_as_free_in_dev_shm() {
+    let machine = Machine::boot("-nodes 1x1 -mem 256M");
+    let free = || {
+        let job = machine.yod("stat -f -c %a /dev/shm").run();
+        job.assert_success().stdout.trim().parse::<u64>().unwrap()
+    };
+    let before = free();
+    machine.yod("").arg(c("ballast")).run().assert_success();
+    let after = free();
+    assert!(after.abs_diff(before) < before / 10, "{after} pages against {before}");
+}
+
 /// `SOAK_JOBS` sets how many jobs there are.
 fn mixed_jobs_leave_the_nodes_as_they_were_after_boot(os: &str) {
     let jobs = env::var("SOAK_JOBS").map_or(KINDS, |jobs| jobs.parse().unwrap());

@@ -18,6 +18,8 @@ pub struct Allocator {
 
 /// What keeps frames that it can do without.
 pub trait Reclaim: Send + Sync {
+    /// Shows `visit` those that it could give back now.
+    fn each_spare(&self, visit: &mut dyn FnMut(Extent));
     /// Gives some back, without waiting. False if it has none to spare.
     fn release_some(&self) -> bool;
 }
@@ -67,17 +69,34 @@ impl Allocator {
         Arc::new(Self { platform, free: spin::Mutex::new(free), cache: spin::Once::new() })
     }
 
-    /// How much is in use.
-    pub fn usage(&self) -> Usage {
-        self.free.lock().usage
+    /// The bytes of the grant.
+    pub fn total(&self) -> u64 {
+        self.free.lock().usage.total
     }
 
-    /// How many free bytes lie in `ranges`.
+    /// How much is in use. What the cache can do without is not.
+    pub fn usage(&self) -> Usage {
+        let (spare, usage) = (self.spare(|frames| frames.len), self.free.lock().usage);
+        Usage { used: usage.used.saturating_sub(spare), ..usage }
+    }
+
+    /// How many bytes that are not in use lie in `ranges`.
     pub(crate) fn free_within(&self, ranges: &[Extent]) -> u64 {
-        let free = self.free.lock();
+        let within = |run: Extent| ranges.iter().filter_map(|range| range.overlap(run)).map(|part| part.len).sum();
+        let (spare, free) = (self.spare(within), self.free.lock());
         let runs = free.whole.iter().chain(free.broken.iter()).cloned().map(extent);
-        let parts = runs.flat_map(|run| ranges.iter().filter_map(move |range| range.overlap(run)));
-        parts.map(|part| part.len).sum::<u64>().min(free.usage.free())
+        spare + runs.map(within).sum::<u64>().min(free.usage.free())
+    }
+
+    /// The sum of `measure` over the frames that the cache can do without.
+    fn spare(&self, measure: impl Fn(Extent) -> u64) -> u64 {
+        let mut sum = 0;
+        self.cache().inspect(|cache| cache.each_spare(&mut |frames| sum += measure(frames)));
+        sum
+    }
+
+    fn cache(&self) -> Option<Arc<dyn Reclaim>> {
+        self.cache.get()?.upgrade()
     }
 
     /// From now on, hands out no more than `bytes` beyond what is in use.
@@ -93,9 +112,18 @@ impl Allocator {
 
     /// Whether `bytes` are free, once the cache has given what it must.
     pub(super) fn make_room(&self, bytes: u64) -> bool {
-        let release = || self.cache.get().and_then(Weak::upgrade).is_some_and(|cache| cache.release_some());
-        while bytes > 0 && (bytes > self.usage().free() || self.platform.heap_is_low()) && release() {}
-        bytes <= self.usage().free()
+        let fits = || bytes <= self.free.lock().usage.free();
+        while bytes > 0 && (!fits() || self.platform.heap_is_low()) {
+            if !self.reclaim() {
+                return fits();
+            }
+        }
+        true
+    }
+
+    /// Has the cache give some frames back, if it can.
+    fn reclaim(&self) -> bool {
+        self.cache().is_some_and(|cache| cache.release_some())
     }
 
     pub(super) fn platform(&self) -> &dyn Platform {
@@ -105,7 +133,13 @@ impl Allocator {
     /// Takes zeroed frames for as much as it can of the non-empty, page-aligned `wanted`, from its start, such that
     /// large frames fall on large pages of it. `None` if no frame is free, or there is no heap to keep track of one.
     pub(super) fn take(&self, wanted: Range<u64>) -> Option<Extent> {
-        let (frames, stale) = self.take_stale(wanted)?;
+        // Another thread, or a block that has come for a child, may have taken the room that was made for these.
+        let (frames, stale) = loop {
+            match self.take_stale(wanted.clone()) {
+                None if self.reclaim() => {}
+                taken => break taken?,
+            }
+        };
         if stale > 0 {
             self.platform.zero_frames(Extent { len: stale, ..frames });
         }

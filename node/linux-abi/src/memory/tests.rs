@@ -1,6 +1,6 @@
 //! The mappings against a model that knows only pages, and the count of frames before and after.
 
-use super::{Area, Map, Memory, Object};
+use super::{Allocator, Area, Frames, Map, Memory, Object, Reclaim};
 use crate::platform::{Access, Space};
 use crate::{Task, errno::Errno, fake};
 use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use qk_abi::layout::{LARGE_PAGE, PAGE};
+use qk_abi::pct::{Extent, Phys};
 
 const RW: Access = Access::READ.union(Access::WRITE);
 
@@ -58,6 +59,31 @@ fn a_limited_share_refuses_what_goes_beyond() {
     task.rank().memory().limit_growth(LARGE_PAGE);
     assert_eq!(map_anywhere(&task, LARGE_PAGE + PAGE), Err(Errno::NOMEM));
     assert!(map_anywhere(&task, LARGE_PAGE).is_ok());
+}
+
+struct Spare(spin::Mutex<Vec<Frames>>);
+
+impl Reclaim for Spare {
+    fn each_spare(&self, visit: &mut dyn FnMut(Extent)) {
+        self.0.lock().iter().for_each(|frames| frames.pieces(0..u64::MAX).for_each(|(_, frames)| visit(frames)));
+    }
+
+    fn release_some(&self) -> bool {
+        self.0.lock().pop().is_some()
+    }
+}
+
+#[test]
+fn a_pool_that_its_cache_fills_is_free_even_to_one_whose_room_another_has_taken() {
+    let grant = [Extent { start: Phys(0), len: 2 * LARGE_PAGE }];
+    let pool = Allocator::new(fake::task().1, &grant);
+    let cache = Arc::new(Spare(spin::Mutex::new([(); 2].map(|()| pool.allocate(LARGE_PAGE).unwrap()).into())));
+    pool.reclaim_from(Arc::<Spare>::downgrade(&cache));
+    assert_eq!([pool.usage().free(), pool.free_within(&grant)], [2 * LARGE_PAGE; 2]);
+    assert!(pool.make_room(LARGE_PAGE));
+    let _another = pool.allocate(LARGE_PAGE).unwrap();
+    assert_eq!(pool.take(0..LARGE_PAGE).map(|frames| frames.len), Some(LARGE_PAGE));
+    assert_eq!(pool.take(0..PAGE), None);
 }
 
 #[test]

@@ -13,6 +13,7 @@ use core::cmp::Reverse;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use qk_abi::layout::PAGE;
+use qk_abi::pct::Extent;
 use wire::io::{Block, FileId};
 
 /// With this many chunks, a new one displaces one that nothing maps. Each takes some heap, however short its file.
@@ -135,6 +136,12 @@ impl Cache {
 }
 
 impl Reclaim for Cache {
+    fn each_spare(&self, visit: &mut dyn FnMut(Extent)) {
+        for (chunk, _) in self.chunks.lock().values().filter(|(chunk, _)| Arc::strong_count(chunk) == 1) {
+            chunk.frames.lock().pieces(0..CHUNK).for_each(|(_, frames)| visit(frames));
+        }
+    }
+
     fn release_some(&self) -> bool {
         let mut chunks = self.chunks.lock();
         let unmapped = chunks.iter().filter(|(_, (chunk, _))| Arc::strong_count(chunk) == 1);

@@ -141,7 +141,7 @@ impl Pages for Mapping {
     fn extents(&self, task: &Task, offset: u64, len: u64) -> Result<Vec<Extent>, Errno> {
         let end = offset.saturating_add(len).min(self.version.size.next_multiple_of(PAGE));
         // What can never fit is refused before it has emptied the cache.
-        if end.saturating_sub(offset) > self.opening.client.pool.usage().total {
+        if end.saturating_sub(offset) > self.opening.client.pool.total() {
             return Err(Errno::NOMEM);
         }
         let extents = |Part { chunk, span, .. }| chunk.frames.lock().contiguous(span.start, span.end - span.start);

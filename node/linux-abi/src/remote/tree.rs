@@ -54,7 +54,8 @@ impl<'a> relay::Host for Turn<'a> {
     }
 
     fn send(&mut self, to: Nid, message: Message, data: Option<Data<'a>>) {
-        self.acts.push(Act::Send(to, message, data));
+        // Blocks for four children would take half of the heap's reserve. Without one, a child asks iod.
+        self.acts.push(Act::Send(to, message, data.filter(|_| !self.client.platform.heap_is_low())));
     }
 
     fn tell(&mut self, event: Event) {
