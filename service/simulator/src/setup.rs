@@ -16,6 +16,9 @@ const LOSS_PERCENT: RangeInclusive<f64> = 0.0..=50.0;
 /// The most nodes for which payloads are real by default.
 const REAL_NODES: u32 = 1000;
 
+/// The most for which they can be. The blocks under way take up to 1.2 MB a node.
+const MOST_REAL_NODES: u32 = 10_000;
+
 /// How the program's blocks travel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Payloads {
@@ -76,6 +79,9 @@ impl Setup {
 
     pub(crate) fn check(&self) -> Result<(), Misfit> {
         within("the number of nodes", self.nodes, NODES)?;
+        if self.payloads == Payloads::Real {
+            within("with real payloads, the number of nodes", self.nodes, *NODES.start()..=MOST_REAL_NODES)?;
+        }
         within("the number of ranks a node", self.ranks_a_node, RANKS_A_NODE)?;
         within("the program's size in bytes", self.program, PROGRAM)?;
         within("a datagram's size in bytes", self.datagram, DATAGRAM)?;

@@ -70,6 +70,7 @@ fn ten_dead_nodes_are_all_named_whether_they_die_before_the_load_or_during_it() 
 fn what_cannot_be_simulated_is_refused() {
     let refusal = |setup| simulator::run(&setup).unwrap_err().to_string();
     assert_eq!(refusal(setup(0)), "the number of nodes must be from 8 to 300000, not 0");
+    assert!(refusal(Setup { payloads: Payloads::Real, ..setup(100_000) }).contains("from 8 to 10000, not"));
     assert!(refusal(Setup { loss: f64::NAN, ..setup(8) }).contains("loss"));
     assert!(refusal(Setup { dead: [Nid(8)].into(), ..setup(8) }).contains("from 0 to 7, not 8"));
 }
