@@ -103,6 +103,8 @@ pub enum Call<'a> {
         /// An opening of the file.
         through: Handle,
     },
+    /// Says that the node has acted on every notice up to the [`Notice::Confirm`] with this number.
+    Confirm(u64),
 }
 
 /// A path, as the `*at` calls take it.
@@ -266,6 +268,8 @@ pub enum Notice<'a> {
     Changed(FileId),
     /// A rank has done what may change the answer to a [`Call::LookUp`]. It is sent before any [`Notice::Changed`].
     NamesChanged,
+    /// Asks for a [`Call::Confirm`], for which a rank on another node is waiting.
+    Confirm(u64),
 }
 
 /// How a request went.

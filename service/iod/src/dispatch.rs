@@ -1,13 +1,14 @@
 //! Where each request is served, and how it is answered.
 
 use crate::handles::{Handles, Open, Origin, Owner};
+use crate::leases::Confirmations;
 use crate::tree::Tree;
 use crate::workers::{Order, Workers};
 use crate::{files, inodes::Inodes, locks, names::Names, paths, sockets, streams, waits::Waits, watcher::Watcher};
 use rustix::{fs::OFlags, io::Errno};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::{collections::HashMap, io, os::fd::OwnedFd, sync::Arc};
-use wire::io::{Answer, Call, ErrorNumber, FileId, FileOp, Kind, Notice, Opened, PathOp, Reply, Request, Tag};
+use wire::io::{Answer, Call, ErrorNumber, FileOp, Kind, Notice, Opened, PathOp, Reply, Request, Tag};
 use wire::{Nid, Rank, RankMap};
 
 /// The bytes of a node's requests that may be waiting. A sound node stays far below; beyond it they get `ENOMEM`.
@@ -27,6 +28,7 @@ pub struct Service {
     map: RankMap,
     outlet: Outlet,
     backlogs: HashMap<Nid, Arc<AtomicUsize>>,
+    pub confirmations: Confirmations,
     pub handles: Handles,
     pub inodes: Inodes,
     pub names: Names,
@@ -74,6 +76,7 @@ impl Service {
             tree: Tree::new(map.clone()),
             map,
             outlet,
+            confirmations: Confirmations::default(),
             handles: Handles::default(),
             inodes: Inodes::default(),
             names: Names::default(),
@@ -90,6 +93,11 @@ impl Service {
         self.map.node_of(rank).is_some_and(|host| host.nid == node)
     }
 
+    /// Whether some rank on `node` has not ended.
+    pub fn has_ranks(&self, node: Nid) -> bool {
+        self.map.node(node).is_some_and(|node| node.ranks().any(|rank| !self.handles.is_released(rank)))
+    }
+
     /// Sends `message` straight to a node.
     pub fn send(&self, node: Nid, message: Vec<u8>) {
         (self.outlet)(node, message);
@@ -101,14 +109,6 @@ impl Service {
         match notice {
             Notice::Stream { handle, .. } if handle.as_inherited().is_some() => self.tree.post(self, node, message),
             _ => self.send(node, message),
-        }
-    }
-
-    /// Ends `holder`'s lease on `file`, or else on names. For the tree it waits, so only a worker may call it.
-    pub fn end_lease(&self, holder: Nid, file: Option<FileId>) {
-        match holder == Owner::TREE.node {
-            true => self.tree.revoke(self, file),
-            false => self.tell(holder, &file.map_or(Notice::NamesChanged, Notice::Changed)),
         }
     }
 
@@ -166,6 +166,10 @@ impl Service {
                 if self.waits.cancel(from, waiting) {
                     self.answer(from, Some(waiting), Err(Errno::INTR));
                 }
+                return self.answer(from, tag, Ok(Answer::Done));
+            }
+            (Call::Confirm(round), _) => {
+                self.confirmations.take(from, round);
                 return self.answer(from, tag, Ok(Answer::Done));
             }
             (Call::Close(handle), _) => {
@@ -244,7 +248,7 @@ impl Service {
                 let alters = !op.only_looks();
                 let outcome = paths::serve(self, owner, at, op, &mut job.fifo, &mut buffer);
                 if alters && outcome.is_ok() {
-                    self.names.changed(self, None);
+                    self.names.changed(self, owner.node, None);
                 }
                 outcome
             }

@@ -35,7 +35,7 @@ pub fn serve<'b>(service: &Arc<Service>, node: Nid, open: &Open, op: FileOp, buf
         }
         FileOp::Write { offset, append, data } => {
             let written = write(open, offset, append, data)?;
-            open.inode.changed(service);
+            open.inode.changed(service, node);
             Ok(written)
         }
         FileOp::Seek(to) => {
@@ -60,12 +60,12 @@ pub fn serve<'b>(service: &Arc<Service>, node: Nid, open: &Open, op: FileOp, buf
                 Change::Times(accessed, modified) => fs::futimens(fd, &attributes::timestamps(accessed, modified)),
                 Change::Size(len) => fs::ftruncate(fd, len),
             }?;
-            open.inode.changed(service);
+            open.inode.changed(service, node);
             Ok(Answer::Done)
         }
         FileOp::Allocate { mode, offset, len } => {
             fs::fallocate(fd, FallocateFlags::from_bits_retain(mode), offset, len)?;
-            open.inode.changed(service);
+            open.inode.changed(service, node);
             Ok(Answer::Done)
         }
         FileOp::Sync { data_only: true } => fs::fdatasync(fd).map(|()| Answer::Done),

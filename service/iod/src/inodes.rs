@@ -1,7 +1,7 @@
 //! What all the openings of one file have in common.
 
-use crate::{dispatch::Service, lock, locks::Holders};
-use std::collections::{HashMap, HashSet};
+use crate::{dispatch::Service, leases::Leases, lock, locks::Holders};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use wire::Nid;
 use wire::io::FileId;
@@ -10,23 +10,21 @@ use wire::io::FileId;
 pub struct Inode {
     pub id: FileId,
     /// The nodes that keep some of its data or attributes.
-    leases: Mutex<HashSet<Nid>>,
+    leases: Mutex<Leases>,
     pub holders: Mutex<Holders>,
 }
 
 impl Inode {
     /// Promises to tell `node` of the next change. Call it before reading what the node will keep.
     pub fn lease(&self, node: Nid) {
-        lock(&self.leases).insert(node);
+        lock(&self.leases).grant(node);
     }
 
-    /// Ends the leases. Call it after a change and before the reply.
-    pub fn changed(&self, service: &Service) {
-        service.names.changed(service, Some(self.id));
+    /// Ends the leases. Call it after a rank on `writer` has made a change, and before the reply.
+    pub fn changed(&self, service: &Service, writer: Nid) {
+        service.names.changed(service, writer, Some(self.id));
         // The lock is held throughout, so that a second writer's reply cannot overtake these notices.
-        for node in lock(&self.leases).drain() {
-            service.end_lease(node, Some(self.id));
-        }
+        lock(&self.leases).end(service, writer, Some(self.id));
     }
 }
 

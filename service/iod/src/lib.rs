@@ -12,6 +12,7 @@ mod dispatch;
 mod files;
 mod handles;
 mod inodes;
+mod leases;
 mod locks;
 mod names;
 mod paths;
@@ -81,6 +82,7 @@ impl Server {
         for open in self.service.handles.release(rank) {
             self.service.close(open);
         }
+        self.service.confirmations.note_end();
     }
 }
 
@@ -91,6 +93,7 @@ impl Drop for Server {
             let _ = watcher.join();
         }
         self.service.tree.stop();
+        self.service.confirmations.stop();
         self.service.workers.stop();
         self.service.waits.clear();
         self.service.handles.clear();

@@ -106,7 +106,7 @@ pub fn serve<'b>(
             let to = Place::new(service, owner, to)?;
             fs::renameat_with(base, path, to.base(), to.path, RenameFlags::from_bits_retain(flags))
         }
-        PathOp::Change { change: what, follow } => change(service, &place, what, follow),
+        PathOp::Change { change: what, follow } => change(service, owner, &place, what, follow),
     }
     .map(|()| Answer::Done)
 }
@@ -217,7 +217,7 @@ fn open(
 
     let opened = service.adopt(owner, fd, Origin::Opened)?;
     if flags.contains(OFlags::TRUNC) {
-        service.inodes.get(opened.status.stat.id()).changed(service);
+        service.inodes.get(opened.status.stat.id()).changed(service, owner.node);
     }
     Ok(Answer::Opened(opened))
 }
@@ -234,7 +234,7 @@ fn has_had_writer(fifo: &OwnedFd) -> io::Result<bool> {
     Ok(pipe::tee(fifo, &writer, 1, SpliceFlags::NONBLOCK) != Ok(0) || streams::events(fifo).contains(PollFlags::HUP))
 }
 
-fn change(service: &Service, place: &Place, change: Change, follow: bool) -> io::Result<()> {
+fn change(service: &Service, owner: Owner, place: &Place, change: Change, follow: bool) -> io::Result<()> {
     let pinned = place.pin(follow)?;
     let stat = attributes::status(fs::fstat(&pinned)?).stat;
     let (base, path) = (place.base(), place.path);
@@ -250,6 +250,6 @@ fn change(service: &Service, place: &Place, change: Change, follow: bool) -> io:
         }
         Change::Size(len) => sys::truncate(&proc_path(&pinned), len),
     }?;
-    service.inodes.get(stat.id()).changed(service);
+    service.inodes.get(stat.id()).changed(service, owner.node);
     Ok(())
 }

@@ -4,14 +4,13 @@
 
 use crate::dispatch::{Outcome, Service};
 use crate::handles::Owner;
-use crate::{files, lock, paths};
+use crate::{files, leases::PATIENCE, lock, paths};
 use relay::{Demand, Message, Source};
 use rustix::fs::{self, FileType};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
 use wire::io::{Answer, Block, Call, ErrorNumber, FileId, FileOp, Handle, Kind, Opened, PathOp};
 use wire::{Nid, RankMap};
 
@@ -91,7 +90,7 @@ impl Tree {
         let mut state = lock(&self.state);
         let round = state.source.forget(file, sender(service));
         let waits = |state: &mut State| !state.has_stopped && !state.source.is_forgotten(round);
-        drop(self.confirmed.wait_timeout_while(state, Duration::from_nanos(relay::LIFETIME), waits));
+        drop(self.confirmed.wait_timeout_while(state, PATIENCE, waits));
     }
 
     /// Ends all waiting.

@@ -77,6 +77,8 @@ pub struct Client {
     /// Set when the job is over, and iod with it.
     pub ended: AtomicBool,
     pub iod: Nid,
+    /// The rank in whose name the node itself speaks.
+    first: Rank,
     /// `None` if the node has nothing to share: one rank, and neither a parent nor a child.
     pub tree: Option<Tree>,
     in_flight: Arc<Budget>,
@@ -117,13 +119,19 @@ impl<T> Pending<T> {
 }
 
 impl Client {
-    /// A client of the iod on node `iod`.
-    pub fn new(platform: Arc<dyn Platform>, iod: Nid, tree: Option<Tree>, pool: Arc<Allocator>) -> Arc<Self> {
+    /// A client of the iod on node `iod`, for the ranks from `first`.
+    pub fn new(
+        platform: Arc<dyn Platform>,
+        iod: Nid,
+        first: Rank,
+        tree: Option<Tree>,
+        pool: Arc<Allocator>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             platform,
             leases: Leases::new(),
             cache: Cache::new(&pool),
-            read_ahead: Budget::new((pool.usage().total / READ_AHEAD_SHARE) as usize),
+            read_ahead: Budget::new((pool.total() / READ_AHEAD_SHARE) as usize),
             pool,
             kept_messages: Budget::new(KEPT_MESSAGES),
             socket_windows: Budget::new(SOCKET_WINDOWS),
@@ -132,6 +140,7 @@ impl Client {
             locked: spin::Mutex::default(),
             ended: AtomicBool::new(false),
             iod,
+            first,
             tree,
             in_flight: Budget::new(IN_FLIGHT),
             next_tag: AtomicU64::new(0),
@@ -283,6 +292,7 @@ impl Client {
             }
             Ok(Notice::Changed(file)) => self.leases.expire(file),
             Ok(Notice::NamesChanged) => self.leases.expire_names(),
+            Ok(Notice::Confirm(round)) => self.post(self.first, Call::Confirm(round)),
             Err(_) => {}
         }
     }

@@ -57,7 +57,7 @@ impl Remote {
         let relay = Relay::new(&job.map, node.nid, job.iod).filter(|_| !job.own_iod);
         let tree = relay.or_else(|| (node.count > 1).then(|| Relay::alone(node.index, job.iod))).map(Tree::new);
         let program = job.programs.get(node.program as usize).map_or(Vec::new(), |program| program.path.to_vec());
-        let (client, directory) = (Client::new(platform, job.iod, tree, pool), path::tidy(&job.directory));
+        let (client, directory) = (Client::new(platform, job.iod, node.first, tree, pool), path::tidy(&job.directory));
         Self { client, names: Names::default(), program, directory }
     }
 

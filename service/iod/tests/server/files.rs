@@ -77,6 +77,35 @@ fn a_lease_ends_once_and_before_the_writer_is_answered() {
 }
 
 #[test]
+fn a_writer_waits_until_other_nodes_have_heard_of_its_change_or_have_ended() {
+    let machine = Machine::new();
+    let (reader, writer) = (machine.node(0), machine.node(1));
+    machine.confirms.set(false);
+    let written = writer.open("file", OFlags::WRONLY | OFlags::CREATE);
+    let both = reader.open("file", OFlags::RDWR);
+    let lease = || reader.file(&both, FileOp::Read { offset: Some(0), len: 9, lease: true }).unwrap();
+    let held_write = |round| {
+        let tag = writer.send(Call::File(written.handle, write_at(0, b"b")));
+        reader.until(|node| node.notices().contains(&Notice::Confirm(round)).then_some(()));
+        writer.file(&written, FileOp::Stat).unwrap();
+        assert_eq!(writer.reply(tag), None);
+        tag
+    };
+
+    // A node's own write waits for nothing, but its notice may still be under way when another node writes.
+    lease();
+    reader.file(&both, write_at(0, b"a")).unwrap();
+    let tag = held_write(1);
+    reader.send(Call::Confirm(1));
+    writer.wait(tag).unwrap();
+
+    lease();
+    let tag = held_write(2);
+    machine.server.release(wire::Rank(0));
+    writer.wait(tag).unwrap();
+}
+
+#[test]
 fn a_look_up_holds_until_a_name_or_its_file_changes() {
     let machine = Machine::new();
     let (looker, other) = (machine.node(0), machine.node(1));

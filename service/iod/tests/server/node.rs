@@ -22,6 +22,8 @@ pub struct Machine {
     /// Every notice so far, in order.
     log: RefCell<Vec<(Nid, Notice<'static>)>>,
     next_tag: Cell<u64>,
+    /// Whether the nodes confirm notices unbidden.
+    pub confirms: Cell<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,7 +37,8 @@ impl Machine {
         let map = RankMap::try_from(vec![Run { first: Nid(0), nodes: 2, ranks_a_node: 1, program: 0 }]).unwrap();
         let (sender, incoming) = mpsc::channel();
         let server = Server::start(Config { map }, move |to, bytes| drop(sender.send((to, bytes)))).unwrap();
-        Self { server, directory: TempDir::new().unwrap(), incoming, log: RefCell::default(), next_tag: Cell::new(0) }
+        let (directory, (log, next_tag)) = (TempDir::new().unwrap(), Default::default());
+        Self { server, directory, incoming, log, next_tag, confirms: Cell::new(true) }
     }
 
     pub fn node(&self, id: u32) -> Node<'_> {
@@ -72,7 +75,13 @@ impl Node<'_> {
                 return value;
             }
             let (to, bytes) = self.machine.incoming.recv_timeout(LIMIT).expect("iod has fallen silent");
-            self.machine.log.borrow_mut().push((to, wire::decode(bytes.leak()).unwrap()));
+            let notice = wire::decode(bytes.leak()).unwrap();
+            if let Notice::Confirm(round) = notice
+                && self.machine.confirms.get()
+            {
+                self.machine.node(to.0).send(Call::Confirm(round));
+            }
+            self.machine.log.borrow_mut().push((to, notice));
         }
     }
 
