@@ -140,6 +140,12 @@ impl Progress {
         self.record
     }
 
+    /// Says that the nodes, which [`Action::Drain`] asked to be stopped, were so at `now`. However long that took, the
+    /// last of their output still gets its time.
+    pub fn stopped(&mut self, now: Duration) {
+        self.deadline = self.deadline.map(|_| now + GRACE);
+    }
+
     /// Takes in `event`, which happened at `now`.
     pub fn handle(&mut self, event: Event, now: Duration) -> Vec<Action> {
         let nodes_matter = !matches!(self.phase, Phase::Draining | Phase::Done);

@@ -241,6 +241,18 @@ fn the_time_limit_holds_against_deaf_nodes_and_a_stalled_reader() {
 }
 
 #[test]
+fn nodes_that_are_slow_to_stop_do_not_use_up_the_outputs_time() {
+    let mut job = Simulation::running(None);
+    assert_eq!(job.tell(Event::Evicted(137, "cancelled".into())), [Action::Drain]);
+    job.now += 3 * GRACE;
+    job.progress.stopped(job.now);
+    job.pass(GRACE / 2);
+    assert!(!job.progress.is_done());
+    job.pass(GRACE);
+    assert!(job.progress.is_done());
+}
+
+#[test]
 fn a_lost_node_is_explained_if_it_says_why_in_time() {
     let mut job = Simulation::running(None);
     assert_eq!(job.tell(Event::Lost(Nid(1))), [Action::Forget(Nid(1)), send_to(0, SIGKILL)]);

@@ -192,6 +192,7 @@ impl Driver {
                     }
                     Action::Drain => {
                         machine.stop();
+                        progress.stopped(self.now());
                         streams.take().into_iter().for_each(|streams| self.drain(streams));
                     }
                 }

@@ -6,6 +6,9 @@ use std::collections::{BTreeSet, HashMap};
 use wire::runtime::{MAX_KEY, MAX_NAME, MAX_VALUE, Step, field as word, map_word};
 use wire::{Rank, RankMap};
 
+/// A client may read a whole reply into as many bytes as the longest value, and the reply's other words need some.
+const MAX_MAPPING: usize = MAX_VALUE - 64;
+
 /// What a request leads to.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Need {
@@ -63,7 +66,9 @@ pub struct Protocol {
 impl Protocol {
     /// The state before the first request.
     pub fn new(name: String, map: RankMap, clients: usize) -> Self {
-        let values = HashMap::from([("PMI_process_mapping".to_owned(), process_mapping(&map))]);
+        // A hundred uneven hosts make it too long. Without it, MPICH tells the nodes apart by their host names.
+        let mapping = Some(process_mapping(&map)).filter(|mapping| mapping.len() <= MAX_MAPPING);
+        let values = HashMap::from_iter(mapping.map(|mapping| ("PMI_process_mapping".to_owned(), mapping)));
         Self { name, map, clients, values, puts: String::new(), in_barrier: BTreeSet::new() }
     }
 
@@ -187,6 +192,13 @@ mod tests {
         let mapping = ask(protocol, 0, "cmd=get kvsname=catamount key=PMI_process_mapping");
         assert_eq!(mapping, "cmd=get_result rc=0 value=(vector,(0,2,2),(2,1,1))");
         assert_eq!(ask(protocol, 4, "cmd=get_appnum"), "cmd=appnum rc=0 appnum=1");
+    }
+
+    #[test]
+    fn a_mapping_that_a_client_would_cut_short_is_withheld() {
+        let run = |first| Run { first: Nid(first), nodes: 1, ranks_a_node: 1 + first % 2, program: 0 };
+        let protocol = &mut Protocol::new("job".into(), Vec::from_iter((0..200).map(run)).try_into().unwrap(), 1);
+        assert!(ask(protocol, 0, "cmd=get kvsname=job key=PMI_process_mapping").contains("rc=-1"));
     }
 
     #[test]
