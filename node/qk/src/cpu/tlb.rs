@@ -4,7 +4,7 @@
 //! nobody waits for a core that may itself be spinning on a lock. Nor does a core that runs another address space need
 //! one, though with PCID it may still hold entries of this one.
 
-use super::{PerCore, all, this, uses};
+use super::{all, this, uses};
 use crate::memory;
 use core::sync::atomic::{Ordering::SeqCst, fence};
 use qk_abi::boot::Features;
@@ -50,8 +50,13 @@ pub fn flush(root: Phys) {
             core.alert_if_in_user();
         }
     }
-    let is_behind = |core: &PerCore| core.tlb.has_loaded(root) && core.in_user.load(SeqCst) && core.tlb.is_stale();
-    while all().iter().any(is_behind) {
-        core::hint::spin_loop();
+    for core in all() {
+        while core.tlb.has_loaded(root) && core.in_user.load(SeqCst) && core.tlb.is_stale() {
+            // It may have flushed already, and then been made stale for another address space, which alerts nobody.
+            if !core.is_alerted() {
+                core.alert_if_in_user();
+            }
+            core::hint::spin_loop();
+        }
     }
 }
