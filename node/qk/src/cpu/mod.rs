@@ -145,8 +145,10 @@ pub fn this() -> &'static PerCore {
     }
 }
 
-/// Halts until one interrupt has come, and returns its vector. The caller must end it at the APIC.
+/// Halts until one interrupt has come, and returns its vector. The caller must end it at the APIC. An NMI or the
+/// firmware may wake the core too, which gives [`trap::SPURIOUS`].
 pub fn halt() -> u8 {
+    this().scratch.store(trap::SPURIOUS.into(), Relaxed);
     // SAFETY: the handler runs on its own stack, stores the vector, and returns with interrupts off again.
     unsafe { asm!("sti", "hlt", "cli", options(nostack)) };
     this().scratch.load(Relaxed) as u8

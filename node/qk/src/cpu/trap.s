@@ -143,6 +143,13 @@ trap_stubs:
     push [rsp]
     pop gs:[{scratch}]
     btr qword ptr [rsp + 32], 9
+    // An NMI or the firmware can let it in between `sti` and `hlt`, and that `hlt` would now last for ever.
+    push rax
+    mov rax, [rsp + 24]
+    cmp byte ptr [rax], 0xf4    // hlt
+    pop rax
+    jne .Lresume_kernel
+    inc qword ptr [rsp + 16]
 .Lresume_kernel:
     add rsp, 16
     iretq
