@@ -13,6 +13,9 @@ use x86_64::instructions::port::Port;
 const WINDOW: usize = 0x10;
 const VERSION: u32 = 1;
 const REDIRECTIONS: u32 = 0x10;
+const DELIVERY_MODE: u32 = 7 << 8;
+/// Such a pin is the firmware's own, and never reaches the kernel.
+const SYSTEM_MANAGEMENT: u32 = 2 << 8;
 const LEVEL_TRIGGERED: u32 = 1 << 15;
 const MASKED: u32 = 1 << 16;
 
@@ -39,6 +42,11 @@ impl Controller {
         registers.wrapping_byte_add(WINDOW)
     }
 
+    fn read(&mut self, number: u32) -> u32 {
+        // SAFETY: ACPI gave the address, and reading changes nothing.
+        unsafe { self.select(number).read_volatile() }
+    }
+
     fn write(&mut self, number: u32, value: u32) {
         // SAFETY: ACPI gave the address, and every vector has a handler.
         unsafe { self.select(number).write_volatile(value) }
@@ -60,10 +68,14 @@ pub fn init(found: &[IoApic], has_pics: bool) {
     for &IoApic { registers, first_interrupt } in found {
         let registers = memory::device(Extent { start: registers, len: (WINDOW + size_of::<u32>()) as u64 });
         let mut controller = Controller { registers: AtomicPtr::new(registers.cast()), first_interrupt };
-        // SAFETY: ACPI gave the address. One that is not there reads as all ones.
-        let version = unsafe { controller.select(VERSION).read_volatile() };
+        // One that is not there reads as all ones.
+        let version = controller.read(VERSION);
         if version != u32::MAX {
-            (0..=version >> 16 & 0xff).for_each(|pin| controller.write(REDIRECTIONS + 2 * pin, MASKED));
+            for entry in (0..=version >> 16 & 0xff).map(|pin| REDIRECTIONS + 2 * pin) {
+                if controller.read(entry) & DELIVERY_MODE != SYSTEM_MANAGEMENT {
+                    controller.write(entry, MASKED);
+                }
+            }
             CONTROLLERS.lock().push(controller);
         }
     }

@@ -131,6 +131,8 @@ impl Controller {
     /// Resets all but the PHY, which negotiates by itself and so keeps a link that it has.
     pub fn reset(&self) -> Result<(), Fault> {
         self.stop();
+        // As Intel's own drivers do, it lets what is under way in the controller finish.
+        wait(10 * MILLISECOND, || false);
         self.change(CTRL, 0, CTRL_RESET);
         // It must not be touched at first, and then it loads its address and its settings from its flash.
         wait(MILLISECOND, || false);
