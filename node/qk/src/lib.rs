@@ -16,7 +16,6 @@ mod cpu;
 mod job;
 mod memory;
 mod net;
-#[cfg(feature = "image")]
 mod panic;
 mod pci;
 mod pct;

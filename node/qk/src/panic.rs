@@ -7,7 +7,8 @@ use qk_abi::boot::PANIC_PREFIX;
 
 /// Stops the other cores, and says why on one line. That waits for no lock, so it always gets through. A real node then
 /// halts, so that the line stays on its screen, and a local one resets, which ends its QEMU.
-#[panic_handler]
+#[cfg_attr(feature = "image", panic_handler)]
+#[cfg_attr(not(feature = "image"), expect(dead_code, reason = "on the host, std has the handler"))]
 fn panic(info: &core::panic::PanicInfo) -> ! {
     static BEGUN: AtomicBool = AtomicBool::new(false);
     if BEGUN.swap(true, SeqCst) {

@@ -80,7 +80,6 @@ pub fn log(line: impl Display) {
 ///
 /// # Safety
 /// They must never go on.
-#[cfg(feature = "image")]
 pub unsafe fn seize() {
     // SAFETY: the caller vouches that the lock's holder is gone.
     unsafe { CONSOLE.force_unlock() }

@@ -124,7 +124,6 @@ pub fn forget_peers() {
 }
 
 /// Shows a real node's machine the last words of its console, if it can. It may never return.
-#[cfg(feature = "image")]
 pub fn show_console() {
     if let Some(Network { nic, uplink: Some(uplink), .. }) = NETWORK.get() {
         uplink.show_console(nic);
