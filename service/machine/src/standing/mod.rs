@@ -12,6 +12,7 @@ mod directory;
 mod events;
 mod lease;
 mod line;
+mod node_file;
 mod protocol;
 mod refusals;
 mod registry;

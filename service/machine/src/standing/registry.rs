@@ -1,6 +1,6 @@
 //! What a machine of real nodes keeps from one boot to the next: its key, its address, and its nodes' ids.
 
-use super::{Directory, Error};
+use super::{Directory, Error, node_file};
 use crate::{Node, host};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -9,7 +9,6 @@ use std::net::SocketAddrV4;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
 use std::{env, fmt, process};
-use wire::Nid;
 
 /// The variable that names the directory.
 pub const VARIABLE: &str = "CNW_STATE";
@@ -20,19 +19,10 @@ pub const MAX_NODES: u32 = 16_384;
 const KEY: &str = "key";
 const ADDRESS: &str = "address";
 const NODES: &str = "nodes";
-const NODES_HEAD: &str =
-    "# nid, Ethernet address, cores, bytes of memory. Edit this only while the machine is halted.\n";
 
 /// An Ethernet address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Mac(pub [u8; 6]);
-
-impl Mac {
-    fn parse(text: &str) -> Option<Self> {
-        let bytes = text.split(':').map(|digits| u8::from_str_radix(digits, 16).ok());
-        bytes.collect::<Option<Vec<_>>>()?.try_into().ok().map(Self)
-    }
-}
 
 impl fmt::Display for Mac {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -114,25 +104,11 @@ impl Registry {
     /// The nodes that have ever joined, as they were then.
     pub(super) fn nodes(&self) -> Result<BTreeMap<Mac, Node>, Error> {
         let text = self.read(NODES)?.unwrap_or_default();
-        let (mut nodes, mut nids) = (BTreeMap::new(), BTreeMap::new());
-        for (number, line) in (1..).zip(text.lines()) {
-            let words = Vec::from_iter(line.split('#').next().unwrap_or_default().split_whitespace());
-            if words.is_empty() {
-                continue;
-            }
-            let bad = |why: &str| self.error(NODES, io::Error::other(format!("line {number} {why}")));
-            let form = format!("is not a nid below {MAX_NODES} and an Ethernet address, as in 7 52:54:00:12:34:56");
-            let (mac, node) = parse_node(&words).ok_or_else(|| bad(&form))?;
-            if nodes.insert(mac, node).is_some() || nids.insert(node.nid, mac).is_some() {
-                return Err(bad("repeats a nid or an Ethernet address"));
-            }
-        }
-        Ok(nodes)
+        node_file::parse(&text).map_err(|cause| self.error(NODES, io::Error::other(cause)))
     }
 
     pub(super) fn set_nodes(&self, nodes: impl Iterator<Item = (Mac, Node)>) -> Result<(), Error> {
-        let lines = nodes.map(|(mac, Node { nid, cores, memory })| format!("{nid} {mac} {cores} {memory}\n"));
-        self.write(NODES, &(NODES_HEAD.to_owned() + &String::from_iter(lines)))
+        self.write(NODES, &node_file::revise(self.read(NODES)?.as_deref(), nodes.collect()))
     }
 
     fn read(&self, name: &str) -> Result<Option<String>, Error> {
@@ -159,14 +135,4 @@ impl Registry {
     fn error(&self, name: &str, cause: io::Error) -> Error {
         Error::State(self.path.join(name), cause)
     }
-}
-
-/// Someone who lists nodes before they first join need not know their sizes.
-fn parse_node(words: &[&str]) -> Option<(Mac, Node)> {
-    let (nid, mac, cores, memory) = match words {
-        [nid, mac] => (nid, mac, 0, 0),
-        [nid, mac, cores, memory] => (nid, mac, cores.parse().ok()?, memory.parse().ok()?),
-        _ => return None,
-    };
-    Some((Mac::parse(mac)?, Node { nid: Nid(nid.parse().ok().filter(|&nid| nid < MAX_NODES)?), cores, memory }))
 }
