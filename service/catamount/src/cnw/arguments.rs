@@ -19,7 +19,7 @@ Options take one dash or two.
 
 Example: cnw boot -nodes 4x2 && yod -sz 8 ./a.out && cnw halt";
 
-/// Keeps nodes up between jobs, as a standing machine.
+/// Boots, tends and measures a machine whose nodes stay up between jobs.
 #[derive(Debug, Parser)]
 #[command(name = "cnw", version, after_help = AFTER_HELP)]
 struct Arguments {
@@ -94,8 +94,8 @@ pub struct Boot {
     /// Memory a node [default: 2G a core, scaled down to fit this host]
     #[arg(long = "mem", value_name = "SIZE", value_parser = parse_memory, requires = "nodes")]
     pub memory: Option<u64>,
-    /// The nodes' system, qk or linux; also YOD_OS [default: qk]
-    #[arg(long, value_name = "OS", value_parser = parse_choice::<System>)]
+    /// The nodes' system; also YOD_OS [default: qk]
+    #[arg(long, value_name = "qk|linux", value_parser = parse_choice::<System>)]
     pub os: Option<System>,
     /// Let real nodes join at this IPv4 address of this host; the UDP port is 51834 unless given
     #[arg(long, value_name = "ADDRESS[:PORT]", value_parser = parse_address)]

@@ -1,4 +1,4 @@
-//! cnw: boots a standing machine, shows how it is, and tends its nodes.
+//! cnw: boots a standing machine, shows how it is, and tends and measures its nodes.
 
 mod arguments;
 mod bench;

@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, value_name = "PERCENT", default_value = "0")]
     loss: f64,
     /// Nodes that are dead, as in 0..3,7
-    #[arg(long, value_name = "NID")]
+    #[arg(long, value_name = "IDS")]
     dead: Option<NodeList>,
     /// Have them die this many seconds into the job, rather than before it
     #[arg(long, value_name = "TIME", value_parser = parse_time, requires = "dead")]

@@ -7,6 +7,7 @@ mod completions;
 mod page;
 
 use crate::kit::replace;
+use clap::builder::PossibleValue;
 use clap::{Arg, Command};
 use std::io;
 use std::path::Path;
@@ -35,6 +36,8 @@ struct Parameter {
     /// What joins an option to that.
     joint: &'static str,
     help: String,
+    /// A line for each value that needs explaining.
+    choices: Vec<String>,
 }
 
 /// What a value can be completed to.
@@ -75,11 +78,13 @@ impl Parameter {
         let takes_value = arg.get_action().takes_values();
         let default = arg.get_default_values().first().filter(|_| takes_value);
         let default = default.map_or_else(String::new, |value| format!(" [default: {}]", value.display()));
+        let explained = |choice: &PossibleValue| Some(format!("{}: {}", choice.get_name(), choice.get_help()?));
         Self {
             names: names.map(|name| format!("-{name}")).collect(),
             value: takes_value.then_some(value),
             joint: if arg.is_require_equals_set() { "=" } else { " " },
             help: text(arg.get_help()) + &default,
+            choices: arg.get_possible_values().iter().filter_map(explained).collect(),
         }
     }
 
@@ -105,6 +110,7 @@ fn yod() -> Tool {
         value: None,
         joint: "",
         help: format!("The same as -ppn {ranks}"),
+        choices: Vec::new(),
     };
     let after = yod.options.iter().position(|option| option.names[0] == "-ppn").map_or(0, |at| at + 1);
     yod.options.splice(after..after, crate::yod::options::MODES.map(mode));

@@ -38,19 +38,20 @@ fn usage(tool: &Tool) -> Vec<Inline> {
 
 fn parameters(page: &mut Roff, tool: &Tool) {
     let is_shown = |parameter: &&Parameter| parameter.names != ["-help"];
-    for Parameter { names, value, joint, help } in tool.operands.iter().chain(&tool.options).filter(is_shown) {
+    for Parameter { names, value, joint, help, choices } in tool.operands.iter().chain(&tool.options).filter(is_shown) {
         let mut heading = Vec::from_iter(names.iter().flat_map(|name| [roman(", "), bold(name)]).skip(1));
         let gap = if names.is_empty() { "" } else { *joint };
         heading.extend(value.iter().flat_map(|value| [roman(gap), italic(value)]));
-        page.control("TP", []).text(heading).text([roman(help)]);
+        let choices = choices.iter().flat_map(|choice| [line_break(), roman(choice)]);
+        page.control("TP", []).text(heading).text(Vec::from_iter([roman(help)].into_iter().chain(choices)));
     }
 }
 
-/// A paragraph with an indented line is a table, and keeps its lines.
+/// A paragraph with an indented line is a table, and keeps its lines. So does one of examples.
 fn notes(page: &mut Roff, tool: &Tool) {
     for paragraph in tool.notes.split("\n\n").filter(|paragraph| !paragraph.is_empty()) {
         page.control("PP", []);
-        if paragraph.contains("\n ") {
+        if paragraph.contains("\n ") || paragraph.starts_with("Example:") {
             page.control("nf", []).text([roman(paragraph)]).control("fi", []);
         } else {
             page.text([roman(paragraph)]);
