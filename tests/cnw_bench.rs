@@ -1,7 +1,7 @@
 //! `cnw bench`: short runs, and what it does when something is wrong. No test looks at how fast anything was.
 
 use crate::support::slurm::Cluster;
-use crate::support::{Machine, wait_until};
+use crate::support::{Machine, names, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs::{self, Permissions};
@@ -16,7 +16,6 @@ const MPIRUN: &str = "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-
 fn bench(machine: &Machine, words: &str) -> Command {
     let mut command = machine.command(env!("CARGO_BIN_EXE_cnw"));
     command.args(["bench", "-out", "out", "-time", "0.1"]).args(words.split_whitespace());
-    command.env_remove("SLURM_JOB_ID");
     command
 }
 
@@ -53,13 +52,6 @@ impl Run {
             |item: &Value| Vec::from_iter(fields.iter().map(|&it| item[it].to_string().replace('"', ""))).join(" ");
         self.json()[list].as_array().unwrap().iter().map(line).collect()
     }
-}
-
-fn names(directory: &Path) -> Vec<String> {
-    let entries = fs::read_dir(directory).into_iter().flatten();
-    let mut names = Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
-    names.sort();
-    names
 }
 
 fn script(machine: &Machine, name: &str, text: &str) {
@@ -197,6 +189,14 @@ fn a_launcher_that_hangs_or_has_another_mpi_fails_alone() {
     assert!(run.stderr.contains("stuck failed: it was stopped after 3 s"), "{}", run.stderr);
     assert!(run.stderr.contains("waiting for resources"), "{}", run.stderr);
     assert_eq!(run.list("cases", &["subject", "variant"]), ["linux sn"]);
+}
+
+#[test]
+fn the_files_of_a_failed_run_spoil_no_other() {
+    let machine = Machine::absent();
+    script(&machine, "littering", r#"[ "$3" = /bin/true ] || { touch "$7/own.0.0"; exit 1; }"#);
+    let run = Run::of(&mut bench(&machine, "io -os linux -sz 1 -rounds 2 -mpicc mpicc.mpich -launcher ./littering"), 1);
+    assert_eq!(run.list("cases", &["subject", "rounds"]), ["linux 2"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::support::namespace::Network;
 use crate::support::pc::{Console, Firmware, Medium, Pc, serve_dhcp};
-use crate::support::{Machine, wait_until};
+use crate::support::{Machine, names, wait_until};
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -23,12 +23,6 @@ fn image(machine: &Machine, words: &str) -> PathBuf {
     let output = cnw.args(["image", "an=image", "-machine", MACHINE, "-append", words]).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     machine.root.path().join("an=image")
-}
-
-fn names(directory: &Path) -> Vec<String> {
-    let mut names = Vec::from_iter(fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().file_name()));
-    names.sort();
-    names.into_iter().map(|name| name.into_string().unwrap()).collect()
 }
 
 fn mode(path: &Path) -> u32 {

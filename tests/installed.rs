@@ -1,6 +1,6 @@
 //! Catamount as users get it: from the README's commands, the package and Cargo, and with their build systems.
 
-use crate::support::repository;
+use crate::support::{repository, skip};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -22,10 +22,10 @@ fn script(name: &str, arguments: &[&str]) -> String {
     stdout
 }
 
-fn is_root(test: &str) -> bool {
+fn is_root() -> bool {
     let is_root = rustix::process::geteuid().is_root();
     if !is_root {
-        eprintln!("skipped: {test} needs root, for a mount namespace of its own");
+        skip("it needs root, for a mount namespace of its own");
     }
     is_root
 }
@@ -44,7 +44,7 @@ fn the_readmes_commands_work() {
 
 #[test]
 fn the_package_runs_mpi_for_a_user_without_the_checkout() {
-    if is_root("installing the package") {
+    if is_root() {
         assert_eq!(script("package", &[]).matches(": correct\n").count(), 2 + 2 + 2);
     }
 }
@@ -53,8 +53,8 @@ fn the_package_runs_mpi_for_a_user_without_the_checkout() {
 #[test]
 fn cargo_installs_what_runs_mpi_for_a_user_without_the_checkout() {
     if std::env::var_os("TEST_CARGO_INSTALL").is_none() {
-        eprintln!("skipped: set TEST_CARGO_INSTALL=1 for this test, which takes minutes");
-    } else if is_root("hiding the checkout") {
+        skip("set TEST_CARGO_INSTALL=1 for this test, which takes minutes");
+    } else if is_root() {
         assert_eq!(script("cargo", &[]).matches(": correct\n").count(), 2);
     }
 }

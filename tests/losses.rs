@@ -42,7 +42,7 @@ fn a_full_or_read_only_disk_reaches_the_program_as_its_errno() {
         let written = last_number(job.assert_success());
         assert!(fs::read(job.path("disk/file")).unwrap() == pattern(written), "the file is not the {written} bytes");
     } else {
-        eprintln!("skipped: this user may not mount a file system in a namespace");
+        crate::support::skip("this user may not mount a file system in a namespace");
     }
     holder.wait().unwrap();
 }

@@ -7,11 +7,7 @@ use std::fs;
 
 /// A machine that listens on `network`, with what its nodes boot.
 fn listening(network: &Network) -> Machine {
-    let machine = Machine::absent();
-    let mut cnw = machine.command(env!("CARGO_BIN_EXE_cnw"));
-    network.enter(&mut cnw);
-    let output = cnw.args(["boot", "-listen", &network.address().to_string()]).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
+    let machine = Machine::listen(network, "");
     machine.cnw("image -netboot files");
     machine
 }

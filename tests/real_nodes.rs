@@ -33,11 +33,7 @@ fn joined(console: &mut Console) -> usize {
 fn two_pcs_boot_join_and_run_mpi_and_their_failures_are_named() {
     let Some(network) = Network::new() else { return };
     serve_dhcp(&network, &[]);
-    let machine = Machine::absent();
-    let mut boot = machine.command(env!("CARGO_BIN_EXE_cnw"));
-    network.enter(&mut boot);
-    let words = format!("boot -listen {} -nodes 1x1 -mem 128M -silence {SILENCE}", network.address());
-    assert!(boot.args(words.split(' ')).status().unwrap().success());
+    let machine = Machine::listen(&network, &format!("-nodes 1x1 -mem 128M -silence {SILENCE}"));
 
     let disk = image(&machine, "");
     let [mut virtio, mut intel] = [("virtio-net-pci", 1), ("e1000e", 2)]

@@ -6,7 +6,7 @@ mod endings;
 mod mistakes;
 
 use crate::support::slurm::Cluster;
-use crate::support::{Outcome, Yod, c, wait_until};
+use crate::support::{Outcome, Yod, c, names, skip, wait_until};
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read};
 use std::process::{Child, Stdio};
@@ -70,8 +70,7 @@ fn assert_nothing_is_left(cluster: &Cluster) {
         wait_until(&format!("{} has no process of the job's", host.name()), || {
             host.processes().iter().all(|(_, name)| is_slurms(name))
         });
-        let files: Vec<_> =
-            fs::read_dir(host.path("/dev/shm")).unwrap().map(|file| file.unwrap().file_name()).collect();
+        let files = names(&host.path("/dev/shm"));
         assert!(files.is_empty(), "{} has {files:?}", host.name());
     }
     wait_until("srun has gone", || cluster.processes().iter().all(|(_, name)| name != "srun"));
@@ -184,7 +183,7 @@ fn options_place_ranks_as_on_one_host(held: &Held) {
 #[test]
 fn the_allocations_processors_memory_and_tasks_are_honoured() {
     if thread::available_parallelism().unwrap().get() < 2 {
-        return eprintln!("skipped: it needs two processors");
+        return skip("it needs two processors");
     }
     let settings = "TaskPlugin=task/affinity\nSelectTypeParameters=CR_CPU_Memory";
     let Some(cluster) = Cluster::with(&[("ash", 2), ("birch", 2)], settings) else { return };

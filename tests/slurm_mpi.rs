@@ -57,35 +57,37 @@ fn open_mpi_and_mpich_find_their_places_and_talk(os: &str) {
 }
 
 #[test]
-fn start_up_crosses_two_levels_of_hosts() {
+fn start_up_and_endings_cross_two_levels_of_hosts() {
     let Some(cluster) = Cluster::start(&UNEVEN) else { return };
     let held = Held::new(&cluster, "-N5 -n6");
-    let flags = on_host(repository(), ["pkg-config", "--cflags", "--libs", "pmix"]);
-    assert_ok(yod(&held, "-os linux", c_with("pmix_exchange", &Vec::from_iter(flags.split_whitespace()))), 6);
+    each_interface_starts_up(&held);
+    a_rank_that_leaves_or_aborts_on_a_distant_host_ends_the_job(&held);
+}
 
-    let job = yod(&held, "-os linux", portals_program("runtime")).run();
+fn each_interface_starts_up(held: &Held) {
+    let flags = on_host(repository(), ["pkg-config", "--cflags", "--libs", "pmix"]);
+    assert_ok(yod(held, "-os linux", c_with("pmix_exchange", &Vec::from_iter(flags.split_whitespace()))), 6);
+
+    let job = yod(held, "-os linux", portals_program("runtime")).run();
     assert_eq!(job.assert_success().sorted_lines()[1..3], ["rank 1 is 0.1 among 2", "rank 2 is 1.0 among 1"]);
 
     // A script may start MPI again, and another one.
-    let script = yod(&held, "-os linux", "sh").args(["-c", r#""$0" && "$1" && "$0""#]);
+    let script = yod(held, "-os linux", "sh").args(["-c", r#""$0" && "$1" && "$0""#]);
     let job = script.args(Mpi::ALL.map(|library| mpi(library, "mpi_places"))).run();
     let places = [(0, 2), (1, 2), (0, 1), (0, 1), (0, 1), (0, 1)].into_iter().zip(0..);
     let lines = places.map(|((local, of), rank)| format!("{rank} of 6, local {local} of {of}, program 0"));
     assert_eq!(job.assert_success().sorted_lines(), Vec::from_iter(lines.flat_map(|line| vec![line; 3])));
 }
 
-#[test]
-fn a_rank_that_leaves_or_aborts_on_a_distant_host_ends_the_job() {
-    let Some(cluster) = Cluster::start(&UNEVEN) else { return };
-    let held = Held::new(&cluster, "-N5 -n6");
+fn a_rank_that_leaves_or_aborts_on_a_distant_host_ends_the_job(held: &Held) {
     for library in Mpi::ALL {
-        let leave = |how| yod(&held, "-os linux -SN -sz 5", mpi(library, "mpi_leave")).arg(how).run();
+        let leave = |how| yod(held, "-os linux -SN -sz 5", mpi(library, "mpi_leave")).arg(how).run();
         leave("before").assert_failure(1, &["rank 1 ", "MPI_Init"]);
         leave("after").assert_failure(1, &["rank 1 ", "MPI_Finalize"]);
         let aborted = leave("abort");
         assert!(aborted.assert_failure(42, &["rank 1 ", "MPI_Abort"]).stderr.contains("last words"), "{aborted}");
     }
-    let runtime = |os, how| yod(&held, &format!("-os {os} -SN -sz 2"), portals_program("runtime")).arg(how).run();
+    let runtime = |os, how| yod(held, &format!("-os {os} -SN -sz 2"), portals_program("runtime")).arg(how).run();
     runtime("qk", "leave").assert_failure(1, &["rank 1 ", "wait for it at a barrier"]);
     runtime("linux", "abort").assert_failure(7, &["rank 1 ", "PMI_Abort"]);
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -39,10 +38,7 @@ pub fn repository() -> &'static Path {
 pub fn wheel(name: &str) -> Option<PathBuf> {
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("wheels").join(name);
     if !directory.exists() {
-        let test = std::thread::current();
-        // Not through `eprintln!`, whose text is shown only if the test fails.
-        let notice = format!("SKIPPED {}: scripts/setup could not install {name}\n", test.name().unwrap_or("a test"));
-        io::stderr().write_all(notice.as_bytes()).unwrap();
+        super::skip(&format!("scripts/setup could not install {name}"));
         return None;
     }
     Some(directory)

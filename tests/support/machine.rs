@@ -1,5 +1,6 @@
 //! A standing machine in a directory of its own, and cnw to tend it.
 
+use super::namespace::Namespace;
 use super::{Yod, wait_until};
 use rustix::process::Pid;
 use serde_json::Value;
@@ -33,6 +34,17 @@ impl Machine {
         machine
     }
 
+    /// A machine on `host` that real nodes can join, booted with these words too.
+    #[track_caller]
+    pub fn listen(host: &Namespace, words: &str) -> Self {
+        let machine = Self::absent();
+        let mut cnw = machine.command(env!("CARGO_BIN_EXE_cnw"));
+        host.enter(cnw.args(["boot", "-listen", &host.address().to_string()]).args(words.split_whitespace()));
+        let output = cnw.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        machine
+    }
+
     /// The value of `CNW_STATE`.
     pub fn state(&self) -> PathBuf {
         self.root.path().join("state")
@@ -42,7 +54,7 @@ impl Machine {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new("timeout");
         command.args([LIMIT, program]).env("CNW_MACHINE", &self.directory).env("YOD_CONFIG", "/dev/null");
-        command.env("CNW_STATE", self.state());
+        command.env("CNW_STATE", self.state()).env_remove("SLURM_JOB_ID");
         command.env_remove("LD_LIBRARY_PATH").env_remove("YOD_OS").current_dir(self.root.path()).stdin(Stdio::null());
         command
     }

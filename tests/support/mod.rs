@@ -24,7 +24,24 @@ pub use outcome::Outcome;
 pub use reference::{on_host, under_mpirun};
 pub use yod::{Running, Yod};
 
+use std::io::{self, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+/// Says why the running test checks nothing. The harness would hide what `eprintln!` writes.
+pub fn skip(why: &str) {
+    let notice = format!("SKIPPED {}: {why}\n", thread::current().name().unwrap_or("a test"));
+    io::stderr().write_all(notice.as_bytes()).unwrap();
+}
+
+/// The names in `directory`, in order. It may be absent.
+pub fn names(directory: &Path) -> Vec<String> {
+    let entries = fs::read_dir(directory).into_iter().flatten();
+    let mut names = Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
+    names.sort();
+    names
+}
 
 /// Waits for something that gives no event, such as the end of a process that is not our child.
 #[track_caller]
@@ -32,7 +49,7 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(30);
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        thread::sleep(Duration::from_millis(10));
     }
 }
 

@@ -212,9 +212,7 @@ impl Network {
     pub fn new() -> Option<Self> {
         let probe = || Command::new("unshare").args(["--net", "--mount", "true"]).stderr(Stdio::null()).status();
         if !geteuid().is_root() || !probe().is_ok_and(|status| status.success()) {
-            // The test harness would hide what `eprintln` writes.
-            let test = thread::current().name().unwrap_or("a test").to_owned();
-            _ = writeln!(io::stderr(), "skipped {test}: it needs root, and the right to make namespaces");
+            super::skip("it needs root, and the right to make namespaces");
             return None;
         }
         let login = Namespace::new(Command::new("unshare"), "login", GATEWAY, SHARED_FILES);

@@ -52,6 +52,8 @@ impl Yod {
         for name in [
             "LD_LIBRARY_PATH",
             "SLURM_JOB_ID",
+            "YOD_AGENT",
+            "YOD_INTERFACE",
             "YOD_OS",
             "YOD_SILENCE",
             "YOD_SLURM",

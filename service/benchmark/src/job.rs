@@ -1,7 +1,7 @@
 //! One run of one case.
 
 use crate::catalog::{Benchmark, Measure, Subject, Variant};
-use crate::process::{Ended, Runner};
+use crate::process::{Ended, Runner, plain};
 use crate::records::{self, Records};
 use crate::results::{Case, Kind, Layout, Marks, command_line};
 use crate::{Context, Request};
@@ -11,6 +11,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
+use tempfile::TempDir;
 
 /// A program that does nothing.
 pub const TRUE: &str = "/bin/true";
@@ -171,6 +172,10 @@ impl Jobs<'_> {
     pub fn run(&self, task: &mut Task) -> Result<(), Setback> {
         let failed = |cause| (Kind::Failed, cause);
         let Task { case, seconds, room, .. } = task;
+        // What a failed run leaves must not be in the next one's way.
+        let files = (case.benchmark == Benchmark::Io).then(|| tempfile::tempdir_in(self.files)).transpose();
+        let files = files.map_err(|error| failed(format!("cannot write in {:?}: {}", self.files, plain(&error))))?;
+        let files = files.as_ref().map_or(self.files, TempDir::path);
         let (program, limit) = match (case.benchmark, case.variant) {
             (Benchmark::Cores, _) => (self.request.program.clone(), PROGRAM_LIMIT),
             (_, Variant::Bare) => (vec![TRUE.into()], LIMIT),
@@ -178,7 +183,7 @@ impl Jobs<'_> {
                 let numbers =
                     [case.layout.ranks.to_string(), format!("{seconds:.3}"), room.to_string()].map(Into::into);
                 let program = [self.scratch.join(benchmark.name()).into()].into_iter().chain(numbers);
-                (program.chain([self.files.into()]).collect(), LIMIT + Duration::from_secs(4 * *seconds as u64))
+                (program.chain([files.into()]).collect(), LIMIT + Duration::from_secs(4 * *seconds as u64))
             }
         };
         let is_ours = case.benchmark != Benchmark::Cores && case.variant != Variant::Bare;

@@ -7,7 +7,8 @@ pub const GENERAL: &str = "\
 that are compared take turns, a different one first in each round, and the rounds are spread over the whole run. A \
 figure is the median of the rounds; whiskers, bands and ranges go from the lowest to the highest. A gain is the \
 median of the ratios within each round, and over several sizes each such ratio is their geometric mean. A gain is \
-coloured if at least three rounds all agree on who is ahead.</p><p><b>Emulated</b> timings come from QEMU \
+coloured if at least three rounds all agree on who is ahead. Between equals, three agree by chance one time in \
+four, and six one time in 32.</p><p><b>Emulated</b> timings come from QEMU \
 interpreting a node's instructions. They say little about hardware, and get no gain against timings that are not. \
 <b>Oversubscribed</b> ones had more busy cores than the host has, so they mostly time its scheduler. Plots draw both \
 kinds faintly, or with hollow markers.</p>";
@@ -43,7 +44,8 @@ pub fn of(benchmark: Benchmark) -> &'static str {
         }
         Benchmark::Network => {
             "Times are for one call on the slowest rank: the median of up to five batches, after a warm-up, with the \
-             same buffers in every call. Every element is checked. Ping-pong is half a round trip between two ranks. A \
+             same buffers in every call. That favours a receiver which reads the sender's buffer, as under Catamount, \
+             since the data stay in its cache. Every element is checked after each batch. Ping-pong is half a round trip between two ranks. A \
              stream has up to 64 messages under way, from one rank for bandwidth and from half of them for the rate. \
              Sendrecv goes round a ring, and roots rotate. For Reduce_scatter, Allgather and Alltoall the size is that \
              of each rank's block."
