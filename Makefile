@@ -29,9 +29,10 @@ package: all
 	mkdir -p $(TARGET)
 	scripts/package $(BUILT) $(TARGET)
 
-# Each whole-job test runs several cores of its own, so two at a time fill a small host.
+# Each whole-job test runs several cores of its own, so two at a time fill a small host. There are no doc tests, and
+# `--tests` saves running rustdoc on each crate to find that out.
 test: lint
-	$(CARGO) test --locked --workspace -- --test-threads=2
+	$(CARGO) test --locked --workspace --tests -- --test-threads=2
 
 # C is compiled with warnings as errors where it is used: by the tests, and by QK's build script.
 lint: export CATAMOUNT_SKIP_NODE = 1
