@@ -58,7 +58,8 @@ fn two_pcs_boot_join_and_run_mpi_and_their_failures_are_named() {
     drop(intel);
     let other = Machine::absent();
     let foreign = image(&other, &format!("-machine {}", network.address()));
-    let stranger = Pc::new(Firmware::Bios, Medium::Disk(&foreign)).plug(&network, "e1000e", 3).start();
+    let stranger =
+        Pc::new(Firmware::Bios, Medium::Disk(&foreign)).shape("2,sockets=2", 48).plug(&network, "e1000e", 3).start();
     job.finish().assert_failure(125, &[&format!("node {intel_nid} failed: it was silent for {SILENCE} seconds")]);
     a_wrong_key_is_refused(&machine, stranger);
 
@@ -87,9 +88,9 @@ fn mpi_runs_between_the_pcs_and_not_through_the_machine(machine: &Machine, netwo
     }
 }
 
-/// The local node's usual datagrams would not fit the bridge.
+/// The local node's usual datagrams would not fit the bridge. The program needs a flood of over 500 messages.
 fn a_job_spans_the_pcs_and_a_local_node(machine: &Machine) {
-    let job = yod(machine, "-list 1,0,2 -sz 3 -SN").arg(portals_program("portals_flood")).arg("200").run();
+    let job = yod(machine, "-list 1,0,2 -sz 3 -SN").arg(portals_program("portals_flood")).arg("300").run();
     assert_eq!(job.assert_success().sorted_lines(), ["ok"; 3]);
 }
 
