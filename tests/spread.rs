@@ -48,8 +48,11 @@ fn a_load_costs_iod_no_more_on_many_nodes_than_on_few() {
 
 #[test]
 fn a_rank_sees_at_once_what_another_has_done_to_software() {
-    let yod = on_small_nodes(9, "-sz 9").arg(portals_program("ring")).arg("changes");
-    assert_ring(&(0..9).fold(yod, |yod, rank| yod.file(&format!("old{rank}.py"), [0; 4])).run(), 9);
+    // Three nodes have no tree, and iod tells each itself.
+    for size in [3, 9] {
+        let yod = on_small_nodes(size, &format!("-sz {size}")).arg(portals_program("ring")).arg("changes");
+        assert_ring(&(0..size).fold(yod, |yod, rank| yod.file(&format!("old{rank}.py"), [0; 4])).run(), size);
+    }
 }
 
 #[test]
