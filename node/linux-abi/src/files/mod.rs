@@ -42,6 +42,7 @@ pub use open::{open, open_program, open_working_directory};
 pub use ready::{Events, Readiness, Watch};
 pub use socket::{Received, Socket};
 pub use table::{Files, MAX_DESCRIPTORS};
+pub(crate) use types::EntryHeader;
 pub use types::{
     Change, Creation, Entry, Lock, LockKind, LockOwner, NewTime, OpenFlags, Seek, Stat, StatFs, Timestamp,
 };

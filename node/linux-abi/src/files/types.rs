@@ -84,3 +84,13 @@ pub struct Entry<'a> {
     /// The name, without a terminator.
     pub name: &'a [u8],
 }
+
+/// What comes before the name in a `struct linux_dirent64`.
+#[derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
+#[repr(C, packed)]
+pub(crate) struct EntryHeader {
+    pub inode: u64,
+    pub next: u64,
+    pub len: u16,
+    pub kind: u8,
+}

@@ -2,13 +2,13 @@
 
 use super::opening::Opening;
 use super::{budget::Permit, leases::Stamp, regular::advance};
-use crate::files::{Entry, Seek};
+use crate::files::{Entry, EntryHeader, Seek};
 use crate::wait::Mutex;
 use crate::{Task, errno::Errno};
 use alloc::vec::Vec;
 use core::ffi::CStr;
 use wire::io::{Answer, FileOp};
-use zerocopy::{FromBytes, Immutable, KnownLayout};
+use zerocopy::FromBytes;
 
 /// The bytes of entries in one request: what glibc's `readdir` takes at a time, so nothing is asked for twice.
 const BATCH: usize = 32 << 10;
@@ -32,21 +32,11 @@ struct Place {
     at_end: bool,
 }
 
-/// `struct linux_dirent64`, up to the name.
-#[derive(FromBytes, Immutable, KnownLayout)]
-#[repr(C, packed)]
-struct Header {
-    inode: u64,
-    next: u64,
-    len: u16,
-    kind: u8,
-}
-
 /// The first entry of `records`, and the rest of them.
 fn split_entry(records: &[u8]) -> Option<(Entry<'_>, &[u8])> {
-    let (header, _) = Header::read_from_prefix(records).ok()?;
+    let (header, _) = EntryHeader::read_from_prefix(records).ok()?;
     let (record, rest) = records.split_at_checked(header.len.into())?;
-    let name = CStr::from_bytes_until_nul(record.get(size_of::<Header>()..)?).ok()?.to_bytes();
+    let name = CStr::from_bytes_until_nul(record.get(size_of::<EntryHeader>()..)?).ok()?.to_bytes();
     Some((Entry { inode: header.inode, next: header.next, kind: header.kind, name }, rest))
 }
 
@@ -82,16 +72,15 @@ impl Directory {
         }
         let permit = client.reserve(task, BATCH)?;
         let op = FileOp::List { position: place.position, len: BATCH as u32 };
-        let accept_entries = |answer: Answer| match answer {
+        let pending = opening.start(task, op, is_shared, |answer| match answer {
             Answer::Entries { last, records } if records.len() <= BATCH => Ok((records.to_vec(), last, permit)),
             _ => Err(Errno::IO),
-        };
-        let (records, last, _permit) = match is_shared {
-            true => opening.call_shared(task, op, accept_entries)?,
-            false => opening.call(task, op, accept_entries)?,
-        };
+        });
+        let (records, last, _permit) = pending.wait(task)?;
         place.pass(&records, last, accept)?;
-        if let Some(_room) = (is_shared && last).then(|| client.listings.try_take(records.len())).flatten() {
+        // It will last as long as the opening, so it must not have spent its life in the tree already.
+        let is_new = client.leases.stamp(task.platform()).backdated(pending.age()).is_fresh(task.platform());
+        if let Some(_room) = (is_shared && last && is_new).then(|| client.listings.try_take(records.len())).flatten() {
             opening.listing.call_once(|| Listing { records, _room });
         }
         Ok(())

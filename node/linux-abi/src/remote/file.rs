@@ -202,7 +202,7 @@ impl File for HostFile {
     }
 
     fn path(&self, task: &Task) -> Result<Vec<u8>, Errno> {
-        self.opening.call_shared(task, FileOp::Path, answer::path)
+        self.opening.start(task, FileOp::Path, true, answer::path).wait(task)
     }
 
     fn reopen(&self, task: &Task, flags: OpenFlags) -> Result<Option<Arc<dyn File>>, Errno> {

@@ -1,6 +1,7 @@
 //! What iod holds open for the node.
 
-use super::{client::Client, directory::Listing};
+use super::client::{Client, Pending};
+use super::directory::Listing;
 use crate::{Task, errno::Errno};
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
@@ -34,17 +35,19 @@ impl Opening {
         self.client.call(task, Call::File(self.handle, op), accept)
     }
 
-    /// As [`Opening::call`], for what may be answered as it was for another node, if that has the same opening.
-    pub fn call_shared<T: Send + 'static>(
+    /// Sends `op`. If it `is_common`, it may be answered as it was for another node that has the same opening.
+    pub fn start<T: Send + 'static>(
         &self,
         task: &Task,
         op: FileOp,
+        is_common: bool,
         accept: impl FnOnce(Answer) -> Result<T, Errno> + Send + 'static,
-    ) -> Result<T, Errno> {
-        if !self.handle.is_shared() {
-            return self.call(task, op, accept);
+    ) -> Pending<T> {
+        let call = Call::File(self.handle, op);
+        match is_common && self.handle.is_shared() {
+            true => self.client.start_shared(task, call, |_, answer| accept(answer)),
+            false => self.client.start(task, call, |_, answer| accept(answer)),
         }
-        self.client.start_shared(task, Call::File(self.handle, op), |_, answer| accept(answer)).wait(task)
     }
 }
 

@@ -25,17 +25,13 @@ impl Stream {
         }
         let client = &self.opening.client;
         let (rank, stamp) = (self.opening.rank, client.leases.stamp(task.platform()));
-        let pending =
-            client.start(
-                task,
-                Call::Stream(self.opening.handle, StreamOp::Accept),
-                move |client, answer| match answer {
-                    Answer::Accepted(opened, peer) if peer.len() <= MAX_ADDRESS => {
-                        Ok((HostFile::new(client, rank, opened, stamp), peer.to_vec()))
-                    }
-                    _ => Err(Errno::IO),
-                },
-            );
+        let call = Call::Stream(self.opening.handle, StreamOp::Accept);
+        let pending = client.start(task, call, move |client, answer| match answer {
+            Answer::Accepted(opened, peer) if peer.len() <= MAX_ADDRESS => {
+                Ok((HostFile::new(client, rank, opened, stamp), peer.to_vec()))
+            }
+            _ => Err(Errno::IO),
+        });
         pending.wait(task)
     }
 }

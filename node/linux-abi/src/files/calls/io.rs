@@ -1,11 +1,11 @@
 //! Calls that move data, or act on an open file's contents.
 
-use crate::files::{Description, Entry, OpenFlags, Seek, Sink, Source, Transfer, pipe};
+use crate::files::{Description, Entry, EntryHeader, OpenFlags, Seek, Sink, Source, Transfer, pipe};
 use crate::user::{UserPtr, UserSlice};
 use crate::{Task, errno::Errno};
 use alloc::vec;
 use linux_raw_sys::general as linux;
-use zerocopy::{Immutable, IntoBytes};
+use zerocopy::IntoBytes;
 
 /// The most that one call copies from file to file.
 const RELAY: usize = 128 << 10;
@@ -201,16 +201,6 @@ pub fn lseek(task: &Task, fd: i32, distance: i64, whence: u32) -> Result<u64, Er
         _ => return Err(Errno::INVAL),
     };
     description.file().seek(task, to)
-}
-
-/// What comes before the name in a `struct linux_dirent64`.
-#[derive(IntoBytes, Immutable)]
-#[repr(C, packed)]
-struct EntryHeader {
-    inode: u64,
-    next: u64,
-    len: u16,
-    kind: u8,
 }
 
 /// `getdents64(2)`.
