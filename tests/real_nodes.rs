@@ -88,9 +88,9 @@ fn mpi_runs_between_the_pcs_and_not_through_the_machine(machine: &Machine, netwo
     }
 }
 
-/// The local node's usual datagrams would not fit the bridge. The program needs a flood of over 500 messages.
+/// The local node's usual datagrams would not fit the bridge. The program ends only if over 5,000 messages are sent.
 fn a_job_spans_the_pcs_and_a_local_node(machine: &Machine) {
-    let job = yod(machine, "-list 1,0,2 -sz 3 -SN").arg(portals_program("portals_flood")).arg("300").run();
+    let job = yod(machine, "-list 1,0,2 -sz 3 -SN").arg(portals_program("portals_flood")).arg("2600").run();
     assert_eq!(job.assert_success().sorted_lines(), ["ok"; 3]);
 }
 
