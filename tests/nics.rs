@@ -2,8 +2,10 @@
 
 use crate::support::namespace::Network;
 use crate::support::pc::{Firmware, Medium, Pc, serve_dhcp};
-use crate::support::{Machine, kit::portals_program};
+use crate::support::{Machine, kit::portals_program, wait_until};
 use std::fs;
+use std::io::Write;
+use std::os::unix::net::UnixStream;
 
 /// A machine that listens on `network`, with what its nodes boot.
 fn listening(network: &Network) -> Machine {
@@ -72,4 +74,22 @@ fn a_node_says_what_is_in_the_way_and_tries_its_next_nic() {
     with_two.await_line("e1000e 0000:00:01.0: nothing on this network has the address 10.77.0.1");
     with_two.await_line("as node 0, through e1000e 0000:00:02.0 with MTU 1500");
     without_dhcp.await_line("no answer from a DHCP server");
+}
+
+#[test]
+fn a_node_goes_on_after_an_nmi_without_a_cause() {
+    let Some(network) = Network::new() else { return };
+    let machine = listening(&network);
+    let monitor = machine.root.path().join("monitor");
+    let _pc = pc(&network, &machine, "ip=10.77.3.2/16")
+        .args(&["-monitor", &format!("unix:{},server=on,wait=off", monitor.display())])
+        .plug(&network, "e1000e", 1)
+        .start();
+    machine.wait_for_states("free");
+    let mut monitor = UnixStream::connect(monitor).unwrap();
+    monitor.write_all(b"nmi\n").unwrap();
+    wait_until("the console counts it after a job", || {
+        machine.yod("true").run().assert_success();
+        machine.cnw("console 0").contains("non-maskable interrupts without a cause")
+    });
 }

@@ -48,6 +48,7 @@ extern "C" fn first_core(magic: u32, information: u32) -> ! {
     console::set_watched(local.is_none());
     if local.is_none() {
         report::loader(&handover);
+        cpu::trap::expect_stray_nmis();
     }
 
     let tables = board::acpi::read(&handover.rsdp, &left_behind).expect("the firmware has no ACPI tables");

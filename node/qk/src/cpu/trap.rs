@@ -2,7 +2,7 @@
 
 use super::{PerCore, tables, this, vector::Xmm};
 use core::mem::offset_of;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use linux_abi::platform::Registers;
 use x86_64::registers::control::Cr2;
 use x86_64::registers::rflags::RFlags;
@@ -33,6 +33,7 @@ const USER_FLAGS: u64 = 0x0024_0dd5;
 /// The flags that are always set in ring 3.
 const FIXED_FLAGS: u64 = RFlags::INTERRUPT_FLAG.bits() | 2;
 
+static EXPECTS_STRAY_NMIS: AtomicBool = AtomicBool::new(false);
 static STRAY_NMIS: AtomicU64 = AtomicU64::new(0);
 
 /// A thread's registers while it is in ring 0.
@@ -84,6 +85,7 @@ core::arch::global_asm!(
     user_data = const tables::USER_DATA,
     fatal = sym fatal,
     stopping = sym super::power::STOPPING,
+    expects_stray_nmis = sym EXPECTS_STRAY_NMIS,
     stray_nmis = sym STRAY_NMIS,
 );
 
@@ -94,6 +96,12 @@ unsafe extern "C" {
     static SYSCALL_ENTRY: u8;
     #[link_name = "trap_stubs"]
     static STUBS: [[u8; 16]; 256];
+}
+
+/// Makes a non-maskable interrupt fatal only if the chipset reports an error. Real boards raise others now and then,
+/// whereas a local node gets one only from somebody who wants it stopped.
+pub fn expect_stray_nmis() {
+    EXPECTS_STRAY_NMIS.store(true, Relaxed);
 }
 
 /// How many non-maskable interrupts have come since the last call, for no reason that the chipset gave.
@@ -166,7 +174,8 @@ impl Frame {
 /// A trap that the node cannot survive.
 extern "C" fn fatal(&[vector, error, rip]: &[u64; 3]) -> ! {
     match vector as u8 {
-        NMI => panic!("the chipset reports a bus or memory error at {rip:#x}"),
+        NMI if EXPECTS_STRAY_NMIS.load(Relaxed) => panic!("the chipset reports a bus or memory error at {rip:#x}"),
+        NMI => panic!("non-maskable interrupt at {rip:#x}"),
         MACHINE_CHECK => panic!("machine check at {rip:#x}"),
         PAGE_FAULT => panic!("page fault at {rip:#x}, touching {:#x} (error {error:#x})", Cr2::read_raw()),
         _ => panic!("exception {vector} at {rip:#x} (error {error:#x})"),

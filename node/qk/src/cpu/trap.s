@@ -158,21 +158,23 @@ trap_stubs:
     and rsp, -16
     call {fatal}
 
-// This can strike anywhere, so it uses neither gs nor the frame. Unless it is a panicking core's order to stop, or the
-// chipset reports an error, it is counted and nothing more.
+// This can strike anywhere, so it uses neither gs nor the frame. It may be a panicking core's order to stop. Otherwise it
+// is fatal, but for a real node whose chipset reports no error: that only counts it.
 .Lnmi:
     cmp byte ptr [rip + {stopping}], 0
     jne .Lstop
+    cmp byte ptr [rip + {expects_stray_nmis}], 0
+    je .Lfatal_nmi
     push rax
     in al, 0x61             // the two highest bits are errors, and a port that is not there has all set
     inc al
     cmp al, 0x40
     pop rax
-    ja .Lchipset_error
+    ja .Lfatal_nmi
     lock inc qword ptr [rip + {stray_nmis}]
     add rsp, 16
     iretq
-.Lchipset_error:
+.Lfatal_nmi:
     push 2
     popfq
     jmp .Lfatal
