@@ -65,7 +65,10 @@ impl Contents {
         {
             self.trim();
         }
-        let written = source.read_to_frames(0..source.len(), &mut self.frames, offset);
+        // After the first, each step is one page, so the last page that there is room for is filled.
+        let head = source.len().min((PAGE - offset % PAGE) as usize);
+        let mut store = |from: usize, to| source.read_to_frames(from..to, &mut self.frames, offset + from as u64);
+        let written = store(0, head).map(|done| done + store(head, source.len()).unwrap_or(0));
         if let Ok(len) = written {
             self.grow(offset, offset + len as u64);
         }
